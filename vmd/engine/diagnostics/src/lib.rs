@@ -1,0 +1,1 @@
+//! Counters, the attach listener, diagnostic commands and dumps.

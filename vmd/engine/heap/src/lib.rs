@@ -1,0 +1,1 @@
+//! Object layout, spaces, allocation, barriers and collectors.

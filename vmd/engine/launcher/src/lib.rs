@@ -1,0 +1,1 @@
+//! The vmd-java command: arguments, and wiring the engine's parts together.

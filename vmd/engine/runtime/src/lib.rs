@@ -1,0 +1,1 @@
+//! Classes, linking, threads, monitors, safepoints and the interpreter.
