@@ -1,0 +1,180 @@
+//! The flag table. A flag belongs here only while something honours it; HotSpot's other flags are listed in the
+//! launcher. After a change, `UPDATE_DOCS=1 cargo test -p vmd-runtime flags` rewrites `docs/flags.md`.
+
+use super::{AtomicU64, Flag, Kind, Mutex, Origin, PhantomData, Typed, declare_flags};
+
+const M: u64 = 1 << 20;
+
+declare_flags! {
+    // Heap sizes. The launcher replaces each 0 with what it works out.
+    /// Largest size of the heap (`-Xmx`). By default a share of the memory; see `MaxRAMPercentage`.
+    MAX_HEAP_SIZE: size_t MaxHeapSize = 0, product;
+    /// Size of the heap at start-up (`-Xms`). By default a share of the memory; see `InitialRAMPercentage`.
+    INITIAL_HEAP_SIZE: size_t InitialHeapSize = 0, product;
+    /// Size of the young generation at start-up (`-Xmn`). By default it follows `NewRatio`.
+    NEW_SIZE: size_t NewSize = 0, product;
+    /// Largest size of the young generation (`-Xmn`). By default it follows `NewRatio`.
+    MAX_NEW_SIZE: size_t MaxNewSize = 0, product;
+    /// How many times larger the old generation is than the young one.
+    NEW_RATIO: uintx NewRatio = 2, in 1..=1_000_000, product;
+    /// How many times larger eden is than one survivor space.
+    SURVIVOR_RATIO: uintx SurvivorRatio = 8, in 1..=1_000_000, product;
+    /// The memory that the heap's default sizes are shares of. By default the machine's or the container's.
+    MAX_RAM: uintx MaxRAM = 0, product;
+    /// Default largest heap, as a percentage of the memory.
+    MAX_RAM_PERCENTAGE: double MaxRAMPercentage = 25.0, in 0..=100, product;
+    /// Default largest heap on a machine with little memory, as a percentage of it.
+    MIN_RAM_PERCENTAGE: double MinRAMPercentage = 50.0, in 0..=100, product;
+    /// Default initial heap, as a percentage of the memory.
+    INITIAL_RAM_PERCENTAGE: double InitialRAMPercentage = 1.5625, in 0..=100, product;
+    /// Respect the memory and processor limits of the process's control group.
+    USE_CONTAINER_SUPPORT: bool UseContainerSupport = true, product;
+    /// How many processors to assume; -1 counts them.
+    ACTIVE_PROCESSOR_COUNT: int ActiveProcessorCount = -1, in -1..=1_000_000, product;
+    /// Store references in 32 bits, if the heap is smaller than 32 GB.
+    USE_COMPRESSED_OOPS: bool UseCompressedOops = true, product;
+
+    // Collection policy.
+    /// Collect on one thread: copying in the young generation, mark-compact for the whole heap.
+    USE_SERIAL_GC: bool UseSerialGC = false, product;
+    /// Grow the heap when a collection leaves less than this percentage free.
+    MIN_HEAP_FREE_RATIO: uintx MinHeapFreeRatio = 40, in 0..=100, product + manageable;
+    /// Shrink the heap when a collection leaves more than this percentage free.
+    MAX_HEAP_FREE_RATIO: uintx MaxHeapFreeRatio = 70, in 0..=100, product + manageable;
+    /// The most young collections that an object survives before it is promoted.
+    MAX_TENURING_THRESHOLD: uintx MaxTenuringThreshold = 15, in 0..=16, product;
+    /// Promote earlier when a survivor space is fuller than this percentage.
+    TARGET_SURVIVOR_RATIO: uintx TargetSurvivorRatio = 50, in 0..=100, product;
+    /// Allocate objects of at least this size in the old generation; 0 for no limit.
+    PRETENURE_SIZE_THRESHOLD: size_t PretenureSizeThreshold = 0, product;
+    /// Give each thread a buffer of its own to allocate from.
+    USE_TLAB: bool UseTLAB = true, product;
+    /// Size of a thread's first allocation buffer; 0 lets the heap choose.
+    TLAB_SIZE: size_t TLABSize = 0, product;
+    /// Adapt each thread's buffer to the rate at which it allocates.
+    RESIZE_TLAB: bool ResizeTLAB = true, product;
+    /// Read a card before marking it, which spares shared cache lines on machines with many cores.
+    USE_COND_CARD_MARK: bool UseCondCardMark = false, product;
+    /// Make `System.gc()` do nothing.
+    DISABLE_EXPLICIT_GC: bool DisableExplicitGC = false, product;
+    /// Milliseconds that an unused soft reference lives for each free megabyte of heap.
+    SOFT_REF_LRU_POLICY_MS_PER_MB: intx SoftRefLRUPolicyMSPerMB = 1000, in 0..=i64::MAX, product;
+
+    // Memory outside the heap.
+    /// Size of a Java thread's stack in kilobytes (`-Xss`).
+    THREAD_STACK_SIZE: intx ThreadStackSize = 1024, in 0..=1_048_576, product;
+    /// Amount of class metadata that first triggers a collection.
+    METASPACE_SIZE: size_t MetaspaceSize = 21 * M, product;
+    /// Most memory that class metadata may take.
+    MAX_METASPACE_SIZE: size_t MaxMetaspaceSize = u64::MAX, product;
+    /// Unload the classes of unreachable loaders (off with `-Xnoclassgc`).
+    CLASS_UNLOADING: bool ClassUnloading = true, product;
+    /// Most memory that direct buffers may take. By default as much as the heap.
+    MAX_DIRECT_MEMORY_SIZE: uintx MaxDirectMemorySize = 0, product;
+
+    // The compiler.
+    /// Compile hot methods (off with `-Xint`).
+    USE_COMPILER: bool UseCompiler = true, product;
+    /// Interpret methods until they are hot. When off (`-Xcomp`), each is compiled before its first call.
+    USE_INTERPRETER: bool UseInterpreter = true, product;
+    /// How many calls and loop iterations make a method hot.
+    COMPILE_THRESHOLD: intx CompileThreshold = 10_000, in 0..=1_000_000_000, product;
+    /// Go on interpreting while a method is compiled (off with `-Xbatch`).
+    BACKGROUND_COMPILATION: bool BackgroundCompilation = true, product;
+    /// Move a running loop into compiled code.
+    USE_ON_STACK_REPLACEMENT: bool UseOnStackReplacement = true, product;
+    /// Most memory that compiled code may take.
+    RESERVED_CODE_CACHE_SIZE: uintx ReservedCodeCacheSize = 240 * M, in 65_536..=2_147_483_648, product;
+    /// Print a line for each compilation.
+    PRINT_COMPILATION: bool PrintCompilation = false, product;
+
+    // Classes and exceptions.
+    /// Verify the classes of every loader but the boot loader (off with `-Xverify:none`).
+    BYTECODE_VERIFICATION_REMOTE: bool BytecodeVerificationRemote = true, product;
+    /// Verify the boot loader's classes too (`-Xverify:all`).
+    BYTECODE_VERIFICATION_LOCAL: bool BytecodeVerificationLocal = false, product;
+    /// Most frames in an exception's stack trace; 0 for all.
+    MAX_JAVA_STACK_TRACE_DEPTH: intx MaxJavaStackTraceDepth = 1024, in 0..=1_073_741_823, product;
+    /// Say what was null in the message of a `NullPointerException`.
+    SHOW_CODE_DETAILS_IN_EXCEPTION_MESSAGES: bool ShowCodeDetailsInExceptionMessages = true, product + manageable;
+
+    // Tools.
+    /// Leave SIGQUIT, SIGTERM, SIGINT and SIGHUP alone (`-Xrs`).
+    REDUCE_SIGNAL_USAGE: bool ReduceSignalUsage = false, product;
+    /// Keep the counters that `jps` and `jstat` read.
+    USE_PERF_DATA: bool UsePerfData = true, product;
+    /// Publish no counter file.
+    PERF_DISABLE_SHARED_MEM: bool PerfDisableSharedMem = false, product;
+    /// Refuse `jstack`, `jmap`, `jinfo` and `jcmd`.
+    DISABLE_ATTACH_MECHANISM: bool DisableAttachMechanism = false, product;
+    /// Open the attach socket at start-up instead of on the first request.
+    START_ATTACH_LISTENER: bool StartAttachListener = false, product;
+    /// Add a class histogram to the thread dump that SIGQUIT prints.
+    PRINT_CLASS_HISTOGRAM: bool PrintClassHistogram = false, product + manageable;
+    /// Add the owned `java.util.concurrent` locks to the thread dump that SIGQUIT prints.
+    PRINT_CONCURRENT_LOCKS: bool PrintConcurrentLocks = false, product + manageable;
+    /// Print every flag at start-up.
+    PRINT_FLAGS_FINAL: bool PrintFlagsFinal = false, product;
+    /// Print the flags that differ from the table's defaults at start-up.
+    PRINT_COMMAND_LINE_FLAGS: bool PrintCommandLineFlags = false, product;
+    /// Warn about an unknown option instead of refusing to start.
+    IGNORE_UNRECOGNIZED_VM_OPTIONS: bool IgnoreUnrecognizedVMOptions = false, product;
+    /// Where to write the report of a crash; `%p` stands for the pid. By default `hs_err_pid%p.log`.
+    ERROR_FILE: ccstr ErrorFile = "", product;
+
+    // Running out of memory, and heap dumps.
+    /// Dump the heap at the first `OutOfMemoryError`.
+    HEAP_DUMP_ON_OUT_OF_MEMORY_ERROR: bool HeapDumpOnOutOfMemoryError = false, product + manageable;
+    /// Dump the heap before each full collection.
+    HEAP_DUMP_BEFORE_FULL_GC: bool HeapDumpBeforeFullGC = false, product + manageable;
+    /// Dump the heap after each full collection.
+    HEAP_DUMP_AFTER_FULL_GC: bool HeapDumpAfterFullGC = false, product + manageable;
+    /// File or directory for those dumps. By default `java_pid<pid>.hprof` in the working directory.
+    HEAP_DUMP_PATH: ccstr HeapDumpPath = "", product + manageable;
+    /// Compress those dumps with gzip at this level; 0 for none.
+    HEAP_DUMP_GZIP_LEVEL: intx HeapDumpGzipLevel = 0, in 0..=9, product + manageable;
+    /// Exit with status 3 at the first `OutOfMemoryError`.
+    EXIT_ON_OUT_OF_MEMORY_ERROR: bool ExitOnOutOfMemoryError = false, product;
+    /// Write a crash report and dump core at the first `OutOfMemoryError`.
+    CRASH_ON_OUT_OF_MEMORY_ERROR: bool CrashOnOutOfMemoryError = false, product;
+    /// Shell commands to run at the first `OutOfMemoryError`; `%p` stands for the pid.
+    ON_OUT_OF_MEMORY_ERROR: ccstr OnOutOfMemoryError = "", product;
+
+    // The GC log in JDK 8's format.
+    /// Log a line for each collection (`-verbose:gc`).
+    PRINT_GC: bool PrintGC = false, product + manageable;
+    /// Log each generation's sizes and the processor time too.
+    PRINT_GC_DETAILS: bool PrintGCDetails = false, product + manageable;
+    /// Start each entry with the date and time.
+    PRINT_GC_DATE_STAMPS: bool PrintGCDateStamps = false, product + manageable;
+    /// Start each entry with the seconds since start-up.
+    PRINT_GC_TIME_STAMPS: bool PrintGCTimeStamps = false, product + manageable;
+    /// Start each entry with the collection's number.
+    PRINT_GC_ID: bool PrintGCID = false, product + manageable;
+    /// Say what caused each collection.
+    PRINT_GC_CAUSE: bool PrintGCCause = true, product;
+    /// Log the ages of the survivors of each young collection.
+    PRINT_TENURING_DISTRIBUTION: bool PrintTenuringDistribution = false, product;
+    /// Log how long each safepoint stopped the program.
+    PRINT_GC_APPLICATION_STOPPED_TIME: bool PrintGCApplicationStoppedTime = false, product;
+    /// Log a class histogram before each full collection.
+    PRINT_CLASS_HISTOGRAM_BEFORE_FULL_GC: bool PrintClassHistogramBeforeFullGC = false, product + manageable;
+    /// Log a class histogram after each full collection.
+    PRINT_CLASS_HISTOGRAM_AFTER_FULL_GC: bool PrintClassHistogramAfterFullGC = false, product + manageable;
+    /// Rotate the file of `-Xloggc`.
+    USE_GC_LOG_FILE_ROTATION: bool UseGCLogFileRotation = false, product;
+    /// How many files that rotation keeps.
+    NUMBER_OF_GC_LOG_FILES: uintx NumberOfGCLogFiles = 0, in 0..=1000, product;
+    /// The size at which that rotation starts a new file.
+    GC_LOG_FILE_SIZE: uintx GCLogFileSize = 8192, product;
+
+    // Self-checks. They are slow, and must never change what a program prints.
+    /// Check the whole heap before each collection.
+    VERIFY_BEFORE_GC: bool VerifyBeforeGC = false, product;
+    /// Check the whole heap after each collection.
+    VERIFY_AFTER_GC: bool VerifyAfterGC = false, product;
+    /// Force a collection at every Nth allocation; 0 for never. HotSpot has no such flag.
+    COLLECT_EVERY_NTH_ALLOCATION: uintx CollectEveryNthAllocation = 0, product;
+    /// Leave compiled code for the interpreter at every chance.
+    DEOPTIMIZE_A_LOT: bool DeoptimizeALot = false, product;
+}
