@@ -1,1 +1,26 @@
-//! Class file parsing, format checks and verification.
+//! Class file parsing, format checks, verification and bytecode analyses.
+//!
+//! Everything borrows from the class file's bytes, and names are raw modified UTF-8. This crate knows nothing of the
+//! heap or of threads.
+
+#![forbid(unsafe_code)]
+
+pub mod access;
+mod annotations;
+mod attributes;
+mod class;
+mod code;
+pub mod descriptor;
+mod error;
+mod instruction;
+pub mod opcode;
+mod pool;
+mod reader;
+
+pub use attributes::{Attribute, Attributes, BootstrapMethod, EnclosingMethod, InnerClass, MethodParameter};
+pub use attributes::{RecordComponent, Table};
+pub use class::{Checks, ClassFile, MAX_MAJOR_VERSION, Member, parse, parse_named};
+pub use code::{Code, Handler, LineNumber, LocalVariable};
+pub use descriptor::BasicType;
+pub use error::{ErrorKind, FormatError};
+pub use pool::{Constant, ConstantPool, MemberRef};
