@@ -1,0 +1,130 @@
+//! Parses a copy of a counter file, which is untrusted input.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+
+use crate::{MAGIC, MAJOR_VERSION, Unit, Variability, entry, prologue};
+
+/// Why some bytes are not a counter file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FormatError {
+    NotACounterFile,
+    UnknownVersion(u8),
+    BadEntry { offset: usize },
+}
+
+impl fmt::Display for FormatError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotACounterFile => write!(f, "not a counter file"),
+            Self::UnknownVersion(major) => write!(f, "counter file of unknown version {major}"),
+            Self::BadEntry { offset } => write!(f, "damaged counter at offset {offset}"),
+        }
+    }
+}
+
+impl std::error::Error for FormatError {}
+
+/// A counter's value. Text has no stated encoding and may be cut inside a character.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    Long(i64),
+    Text(&'a [u8]),
+}
+
+/// One counter, borrowed from the file's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counter<'a> {
+    pub name: &'a str,
+    pub value: Value<'a>,
+    pub unit: Unit,
+    pub variability: Variability,
+    pub supported: bool,
+}
+
+/// The counters of one reading, in the file's order.
+#[derive(Debug)]
+pub struct Snapshot<'a> {
+    /// Whether the VM has finished starting.
+    pub accessible: bool,
+    pub counters: Vec<Counter<'a>>,
+}
+
+impl<'a> Snapshot<'a> {
+    /// Parses a whole file. Counters that are neither a long nor a string are left out, as the JDK's tools do.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, FormatError> {
+        if bytes.len() < prologue::SIZE || !bytes.starts_with(&MAGIC) {
+            return Err(FormatError::NotACounterFile);
+        }
+        if bytes[prologue::MAJOR] != MAJOR_VERSION {
+            return Err(FormatError::UnknownVersion(bytes[prologue::MAJOR]));
+        }
+        let file = Fields { bytes, little_endian: bytes[prologue::BYTE_ORDER] != 0 };
+        let mut offset = file.size(prologue::FIRST_ENTRY).ok_or(FormatError::NotACounterFile)?;
+        let mut counters = Vec::new();
+        for _ in 0..file.size(prologue::COUNT).ok_or(FormatError::NotACounterFile)? {
+            let damaged = FormatError::BadEntry { offset };
+            let length = file.size(offset).ok_or(damaged)?;
+            // HotSpot counts an entry before it fills it in.
+            if length == 0 {
+                break;
+            }
+            let bytes = bytes.get(offset..offset + length).filter(|_| length >= entry::HEADER_SIZE).ok_or(damaged)?;
+            counters.extend(Fields { bytes, ..file }.counter());
+            offset += length;
+        }
+        Ok(Self { accessible: bytes[prologue::ACCESSIBLE] != 0, counters })
+    }
+
+    /// The value of the counter with this name.
+    pub fn get(&self, name: &str) -> Option<Value<'a>> {
+        self.counters.iter().find(|counter| counter.name == name).map(|counter| counter.value)
+    }
+
+    /// The value of a string counter.
+    pub fn text(&self, name: &str) -> Option<String> {
+        match self.get(name)? {
+            Value::Text(text) => Some(String::from_utf8_lossy(text).into_owned()),
+            Value::Long(_) => None,
+        }
+    }
+
+    /// The value of a long counter.
+    pub fn long(&self, name: &str) -> Option<i64> {
+        match self.get(name)? {
+            Value::Long(value) => Some(value),
+            Value::Text(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Fields<'a> {
+    bytes: &'a [u8],
+    little_endian: bool,
+}
+
+impl<'a> Fields<'a> {
+    fn size(self, offset: usize) -> Option<usize> {
+        let field = *self.bytes.get(offset..)?.first_chunk()?;
+        usize::try_from(if self.little_endian { i32::from_le_bytes(field) } else { i32::from_be_bytes(field) }).ok()
+    }
+
+    fn counter(self) -> Option<Counter<'a>> {
+        let name = str::from_utf8(until_nul(self.bytes.get(self.size(entry::NAME_OFFSET)?..)?)).ok()?;
+        let data = self.bytes.get(self.size(entry::DATA_OFFSET)?..)?;
+        let unit = Unit::from_code(self.bytes[entry::UNIT])?;
+        let value = match (self.bytes[entry::TYPE], self.size(entry::VECTOR_LENGTH)?) {
+            (b'J', 0) if self.little_endian => Value::Long(i64::from_le_bytes(*data.first_chunk()?)),
+            (b'J', 0) => Value::Long(i64::from_be_bytes(*data.first_chunk()?)),
+            (b'B', length) if unit == Unit::String => Value::Text(until_nul(data.get(..length)?)),
+            _ => return None,
+        };
+        let variability = Variability::from_code(self.bytes[entry::VARIABILITY])?;
+        Some(Counter { name, value, unit, variability, supported: self.bytes[entry::FLAGS] & 1 != 0 })
+    }
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    std::ffi::CStr::from_bytes_until_nul(bytes).map_or(bytes, |text| text.to_bytes())
+}
