@@ -1,1 +1,31 @@
 //! Object layout, spaces, allocation, barriers and collectors.
+//!
+//! The heap knows nothing of classes, frames or threads. It learns an object's form from its [`Shape`], asks the
+//! [`Host`] for roots, and never stops a thread itself: when [`Heap::allocate`] fails, the runtime stops the world and
+//! calls [`Heap::collect_for_allocation`].
+
+pub mod access;
+pub mod layout;
+
+mod address;
+mod collector;
+mod config;
+mod event;
+mod heap;
+mod host;
+mod memory;
+mod object;
+mod serial;
+mod shape;
+mod space;
+mod tlab;
+
+pub use address::Address;
+pub use config::{HeapConfig, HeapError, HeapSettings};
+pub use event::{AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, HeapUsage, SpaceUsage, Times};
+pub use heap::Heap;
+pub use host::{Host, ReferenceLayout, RootVisitor};
+pub use memory::{MetadataSpace, reserve_metadata_space};
+pub use object::ObjRef;
+pub use shape::{ReferenceKind, Shape, ShapeKind};
+pub use tlab::Tlab;

@@ -1,0 +1,309 @@
+//! Every load, store and copy of a reference in the heap.
+//!
+//! Width and barrier kind are fixed when the [`Heap`](crate::Heap) is made. Hot code is generic over [`Barriers`] and
+//! picks its instance once, with [`with_barriers!`](crate::with_barriers); other code calls the plain functions here,
+//! which test the mode each time.
+//!
+//! Shared contract: `object` is current, `offset` is that of one of its reference fields or elements, and the thread
+//! is in a state that holds collections back.
+
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
+
+use crate::layout::*;
+use crate::{Address, ObjRef, ShapeKind, Tlab};
+
+// Written when the heap is made, before any thread that uses it starts, so relaxed loads suffice.
+static NARROW: AtomicBool = AtomicBool::new(true);
+static CARD_TABLE_BIAS: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn set_mode(narrow: bool, card_table_bias: usize) {
+    NARROW.store(narrow, Relaxed);
+    CARD_TABLE_BIAS.store(card_table_bias, Relaxed);
+}
+
+#[inline(always)]
+pub fn is_narrow() -> bool {
+    NARROW.load(Relaxed)
+}
+
+/// The bytes that a reference takes in the heap.
+#[inline(always)]
+pub fn reference_size() -> usize {
+    if is_narrow() { Narrow::SIZE } else { Wide::SIZE }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BarrierKind {
+    /// After a store: `*(card_table_bias + (slot >> card_shift)) = card_dirty`. Storing null needs no mark, nor does
+    /// storing into an object bumped from the [`Tlab`] since the last safepoint. A slow-path allocation may be old.
+    CardMark,
+}
+
+/// What compiled code needs in order to inline accesses and allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub narrow: bool,
+    pub narrow_shift: u32,
+    pub barrier: BarrierKind,
+    /// Added with wrapping.
+    pub card_table_bias: usize,
+    pub card_shift: u32,
+    pub card_dirty: u8,
+    pub tlab_top_offset: usize,
+    pub tlab_end_offset: usize,
+}
+
+pub fn description() -> Description {
+    Description {
+        narrow: is_narrow(),
+        narrow_shift: NARROW_SHIFT,
+        barrier: BarrierKind::CardMark,
+        card_table_bias: CARD_TABLE_BIAS.load(Relaxed),
+        card_shift: CARD_SHIFT,
+        card_dirty: CARD_DIRTY,
+        tlab_top_offset: Tlab::TOP_OFFSET,
+        tlab_end_offset: Tlab::END_OFFSET,
+    }
+}
+
+/// How references are encoded in slots, without barriers. Values are addresses, and zero is null.
+pub trait Width: Copy + Send + Sync + 'static {
+    const SIZE: usize;
+
+    /// # Safety
+    /// `slot` is a reference slot of this width.
+    unsafe fn read(slot: Address, order: Ordering) -> usize;
+    /// # Safety
+    /// As for [`Width::read`].
+    unsafe fn write(slot: Address, value: usize, order: Ordering);
+    /// # Safety
+    /// As for [`Width::read`].
+    unsafe fn swap(slot: Address, value: usize) -> usize;
+    /// Returns the value found.
+    ///
+    /// # Safety
+    /// As for [`Width::read`].
+    unsafe fn compare_exchange(slot: Address, expected: usize, value: usize) -> usize;
+}
+
+macro_rules! width {
+    ($(#[$doc:meta])* $name:ident, $atomic:ty, $bits:ty, $shift:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $name;
+
+        impl Width for $name {
+            const SIZE: usize = size_of::<$bits>();
+
+            #[inline(always)]
+            unsafe fn read(slot: Address, order: Ordering) -> usize {
+                // SAFETY: the caller's contract.
+                (unsafe { <$atomic>::from_ptr(slot.as_ptr()) }.load(order) as usize) << $shift
+            }
+
+            #[inline(always)]
+            unsafe fn write(slot: Address, value: usize, order: Ordering) {
+                // SAFETY: the caller's contract.
+                unsafe { <$atomic>::from_ptr(slot.as_ptr()) }.store((value >> $shift) as $bits, order)
+            }
+
+            #[inline(always)]
+            unsafe fn swap(slot: Address, value: usize) -> usize {
+                // SAFETY: the caller's contract.
+                let slot = unsafe { <$atomic>::from_ptr(slot.as_ptr()) };
+                (slot.swap((value >> $shift) as $bits, SeqCst) as usize) << $shift
+            }
+
+            #[inline(always)]
+            unsafe fn compare_exchange(slot: Address, expected: usize, value: usize) -> usize {
+                // SAFETY: the caller's contract.
+                let slot = unsafe { <$atomic>::from_ptr(slot.as_ptr()) };
+                let (expected, value) = ((expected >> $shift) as $bits, (value >> $shift) as $bits);
+                let (Ok(found) | Err(found)) = slot.compare_exchange(expected, value, SeqCst, SeqCst);
+                (found as usize) << $shift
+            }
+        }
+    };
+}
+
+width!(
+    /// 32 bits: the address divided by the object alignment.
+    Narrow, AtomicU32, u32, NARROW_SHIFT
+);
+width!(
+    /// 64 bits: the address itself.
+    Wide, AtomicUsize, usize, 0
+);
+
+/// Defines each access once: as a method of [`Barriers`], and as a plain function that tests the mode.
+macro_rules! accesses {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
+        /// One combination of reference width and barrier kind. Implementations have no size.
+        pub trait Barriers: Copy + Send + Sync + 'static {
+            type Width: Width;
+            const REFERENCE_SIZE: usize = <Self::Width as Width>::SIZE;
+
+            /// Tells the collector that the slots in `start..start + bytes` were written.
+            ///
+            /// # Safety
+            /// The range is in the heap and not empty.
+            unsafe fn after_writes(start: Address, bytes: usize);
+
+            /// Tells the collector that one slot was written.
+            ///
+            /// # Safety
+            /// The slot is in the heap.
+            unsafe fn after_write(slot: Address);
+
+            $(
+                $(#[$doc])*
+                ///
+                /// # Safety
+                /// See the [module's contract](self).
+                #[inline(always)]
+                unsafe fn $name($($argument: $type),*) $(-> $result)? {
+                    // SAFETY: the caller's contract.
+                    unsafe { $body }
+                }
+            )*
+        }
+
+        $(
+            $(#[$doc])*
+            ///
+            /// # Safety
+            /// See the [module's contract](self).
+            #[inline]
+            pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
+                // SAFETY: the caller's contract, and the mode is the heap's.
+                unsafe { crate::with_barriers!(B => B::$name($($argument),*)) }
+            }
+        )*
+    };
+}
+
+accesses! {
+    /// Reads a field or element.
+    fn load(object: ObjRef, offset: usize) -> Option<ObjRef> {
+        ObjRef::from_bits(Self::Width::read(object.field(offset), Relaxed))
+    }
+
+    /// Reads a volatile field.
+    fn load_volatile(object: ObjRef, offset: usize) -> Option<ObjRef> {
+        ObjRef::from_bits(Self::Width::read(object.field(offset), SeqCst))
+    }
+
+    /// Reads the referent of a `java.lang.ref.Reference` and keeps it alive.
+    fn load_referent(object: ObjRef, offset: usize) -> Option<ObjRef> {
+        ObjRef::from_bits(Self::Width::read(object.field(offset), Acquire))
+    }
+
+    /// Writes a field or element. It is a release, so that no thread sees an object before its header.
+    fn store(object: ObjRef, offset: usize, value: Option<ObjRef>) {
+        Self::Width::write(object.field(offset), ObjRef::to_bits(value), Release);
+        Self::after_write(object.field(offset));
+    }
+
+    /// Writes a volatile field.
+    fn store_volatile(object: ObjRef, offset: usize, value: Option<ObjRef>) {
+        Self::swap(object, offset, value);
+    }
+
+    /// Writes `value` and returns what was there.
+    fn swap(object: ObjRef, offset: usize, value: Option<ObjRef>) -> Option<ObjRef> {
+        let found = Self::Width::swap(object.field(offset), ObjRef::to_bits(value));
+        Self::after_write(object.field(offset));
+        ObjRef::from_bits(found)
+    }
+
+    /// Returns what was there, which equals `expected` exactly when `value` was written.
+    fn compare_exchange(
+        object: ObjRef, offset: usize, expected: Option<ObjRef>, value: Option<ObjRef>
+    ) -> Option<ObjRef> {
+        let slot = object.field(offset);
+        let found = Self::Width::compare_exchange(slot, ObjRef::to_bits(expected), ObjRef::to_bits(value));
+        Self::after_write(slot);
+        ObjRef::from_bits(found)
+    }
+
+    /// Reads an element of an object array; the index is in bounds.
+    fn load_element(array: ObjRef, index: usize) -> Option<ObjRef> {
+        Self::load(array, ARRAY_DATA_OFFSET + index * Self::REFERENCE_SIZE)
+    }
+
+    /// Writes an element of an object array; the index is in bounds.
+    fn store_element(array: ObjRef, index: usize, value: Option<ObjRef>) {
+        Self::store(array, ARRAY_DATA_OFFSET + index * Self::REFERENCE_SIZE, value)
+    }
+
+    /// Copies between object arrays, with no bounds or type checks. The ranges may overlap.
+    fn copy_array(source: ObjRef, source_index: usize, target: ObjRef, target_index: usize, length: usize) {
+        if length > 0 {
+            let from = source.array_data() + source_index * Self::REFERENCE_SIZE;
+            let to = target.array_data() + target_index * Self::REFERENCE_SIZE;
+            // The C library moves aligned data in whole words or wider, so no reference is torn.
+            std::ptr::copy(from.as_ptr::<u8>(), to.as_ptr(), length * Self::REFERENCE_SIZE);
+            Self::after_writes(to, length * Self::REFERENCE_SIZE);
+        }
+    }
+
+    /// Makes `memory`, a new allocation of `source.size()` bytes, a copy of `source` with a fresh mark.
+    fn clone_object(source: ObjRef, memory: Address) -> ObjRef {
+        let (body, bytes) = (memory + CLASS_WORD_OFFSET, source.size() - CLASS_WORD_OFFSET);
+        std::ptr::copy_nonoverlapping(source.field(CLASS_WORD_OFFSET).as_ptr::<u8>(), body.as_ptr(), bytes);
+        if source.shape().kind() != ShapeKind::PrimitiveArray {
+            Self::after_writes(body, bytes);
+        }
+        ObjRef::from_address(memory)
+    }
+}
+
+/// The barriers of the generational collectors: a store dirties the card of the slot it wrote.
+#[derive(Clone, Copy)]
+pub struct CardMarking<W>(std::marker::PhantomData<W>);
+
+pub type NarrowCardMarking = CardMarking<Narrow>;
+pub type WideCardMarking = CardMarking<Wide>;
+
+#[inline(always)]
+fn card_of(slot: Address) -> *mut u8 {
+    CARD_TABLE_BIAS.load(Relaxed).wrapping_add(slot.as_usize() >> CARD_SHIFT) as *mut u8
+}
+
+impl<W: Width> Barriers for CardMarking<W> {
+    type Width = W;
+
+    #[inline(always)]
+    unsafe fn after_write(slot: Address) {
+        // SAFETY: the card table covers the heap. Cards are read only while the world is stopped.
+        unsafe { AtomicU8::from_ptr(card_of(slot)) }.store(CARD_DIRTY, Relaxed);
+    }
+
+    #[inline]
+    unsafe fn after_writes(start: Address, bytes: usize) {
+        let (first, last) = (card_of(start), card_of(start + (bytes - 1)));
+        // SAFETY: the card table covers the heap, and racing threads all write the same value.
+        unsafe {
+            first.write(CARD_DIRTY);
+            if last != first {
+                first.add(1).write_bytes(CARD_DIRTY, last.offset_from_unsigned(first));
+            }
+        }
+    }
+}
+
+/// Evaluates an expression with a type name bound to the heap's [`Barriers`](crate::access::Barriers):
+/// `with_barriers!(B => interpret::<B>(thread))`.
+#[macro_export]
+macro_rules! with_barriers {
+    ($name:ident => $body:expr) => {
+        if $crate::access::is_narrow() {
+            type $name = $crate::access::NarrowCardMarking;
+            $body
+        } else {
+            type $name = $crate::access::WideCardMarking;
+            $body
+        }
+    };
+}

@@ -1,0 +1,205 @@
+//! The heap's options, and the ergonomics that turn them into sizes.
+
+use std::fmt;
+
+use crate::layout::{MAX_AGE, align_size};
+
+const KB: usize = 1 << 10;
+const MB: usize = 1 << 20;
+/// Spaces are sized in multiples of this.
+pub(crate) const SPACE_ALIGNMENT: usize = 64 * KB;
+const HEAP_ALIGNMENT: usize = 2 * MB;
+const MIN_YOUNG_SIZE: usize = 3 * SPACE_ALIGNMENT;
+const MIN_DEFAULT_YOUNG_SIZE: usize = 20 * SPACE_ALIGNMENT;
+const MIN_DEFAULT_HEAP_SIZE: usize = 8 * MB;
+/// Machines too small to spare a quarter of their memory this large give up to half.
+const SMALL_MACHINE_HEAP_SIZE: usize = 126 * MB;
+const ADDRESS_SPACE: usize = 1 << 47;
+pub(crate) const MIN_TLAB_SIZE: usize = 2 * KB;
+
+/// Options as the user gave them, under HotSpot's names. `None` leaves the choice to the heap.
+#[derive(Clone, Debug, Default)]
+pub struct HeapConfig {
+    /// The memory that default sizes are fractions of, such as a container's limit. The machine's by default.
+    pub physical_memory: Option<usize>,
+    /// `-Xms`
+    pub initial_size: Option<usize>,
+    /// `-Xmx`
+    pub max_size: Option<usize>,
+    /// `-Xmn`: stands in for `new_size` and `max_new_size` where they are absent.
+    pub young_size: Option<usize>,
+    pub new_size: Option<usize>,
+    pub max_new_size: Option<usize>,
+    pub new_ratio: Option<usize>,
+    pub survivor_ratio: Option<usize>,
+    pub min_heap_free_ratio: Option<usize>,
+    pub max_heap_free_ratio: Option<usize>,
+    pub max_tenuring_threshold: Option<u32>,
+    pub target_survivor_ratio: Option<usize>,
+    pub pretenure_size_threshold: Option<usize>,
+    pub use_tlab: Option<bool>,
+    pub tlab_size: Option<usize>,
+    pub use_compressed_oops: Option<bool>,
+    pub use_transparent_huge_pages: Option<bool>,
+    pub soft_ref_lru_policy_ms_per_mb: Option<u64>,
+    pub verify_before_gc: bool,
+    pub verify_after_gc: bool,
+}
+
+/// The values in effect at start-up.
+#[derive(Clone, Debug)]
+pub struct HeapSettings {
+    pub initial_size: usize,
+    pub max_size: usize,
+    pub new_size: usize,
+    pub max_new_size: usize,
+    pub new_ratio: usize,
+    pub survivor_ratio: usize,
+    pub min_heap_free_ratio: usize,
+    pub max_heap_free_ratio: usize,
+    pub max_tenuring_threshold: u32,
+    pub target_survivor_ratio: usize,
+    /// 0 for no limit.
+    pub pretenure_size_threshold: usize,
+    pub use_tlab: bool,
+    /// 0 for adaptive.
+    pub tlab_size: usize,
+    pub use_compressed_oops: bool,
+    pub use_transparent_huge_pages: bool,
+    pub soft_ref_lru_policy_ms_per_mb: u64,
+    pub verify_before_gc: bool,
+    pub verify_after_gc: bool,
+    /// Options that were adjusted to fit, for the launcher to print.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub enum HeapError {
+    /// An option is out of range or contradicts another.
+    Option(String),
+    Reserve {
+        what: &'static str,
+        bytes: usize,
+        cause: std::io::Error,
+    },
+    /// The barriers' mode is global, so a process has one heap at a time.
+    AlreadyExists,
+}
+
+impl fmt::Display for HeapError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            HeapError::Option(message) => f.write_str(message),
+            HeapError::Reserve { what, bytes, cause } => {
+                write!(f, "Could not reserve enough space for {}KB {what}: {cause}", bytes / KB)
+            }
+            HeapError::AlreadyExists => f.write_str("This process already has a heap"),
+        }
+    }
+}
+
+impl std::error::Error for HeapError {}
+
+fn require(holds: bool, message: impl fmt::Display) -> Result<(), HeapError> {
+    if holds { Ok(()) } else { Err(HeapError::Option(message.to_string())) }
+}
+
+pub(crate) fn check_free_ratios(min: usize, max: usize) -> Result<(), HeapError> {
+    require(max <= 100, format_args!("MaxHeapFreeRatio ({max}) must be between 0 and 100"))?;
+    require(min <= max, format_args!("MinHeapFreeRatio ({min}) must be less than or equal to MaxHeapFreeRatio ({max})"))
+}
+
+pub(crate) fn align_down(bytes: usize) -> usize {
+    bytes - bytes % SPACE_ALIGNMENT
+}
+
+impl HeapConfig {
+    /// Checks the options and fills in the rest as HotSpot would.
+    pub fn resolve(&self) -> Result<HeapSettings, HeapError> {
+        let new_ratio = self.new_ratio.unwrap_or(2);
+        let survivor_ratio = self.survivor_ratio.unwrap_or(8);
+        require(survivor_ratio >= 1, "SurvivorRatio (0) must be at least 1")?;
+        let min_heap_free_ratio = self.min_heap_free_ratio.unwrap_or(40);
+        let max_heap_free_ratio = self.max_heap_free_ratio.unwrap_or(70);
+        check_free_ratios(min_heap_free_ratio, max_heap_free_ratio)?;
+        // One more than the greatest age means "never".
+        let tenuring = self.max_tenuring_threshold.unwrap_or(MAX_AGE);
+        require(tenuring <= MAX_AGE + 1, format_args!("MaxTenuringThreshold ({tenuring}) must be between 0 and 16"))?;
+        let target = self.target_survivor_ratio.unwrap_or(50);
+        require(target <= 100, format_args!("TargetSurvivorRatio ({target}) must be between 0 and 100"))?;
+        let tlab_size = self.tlab_size.unwrap_or(0);
+        require(
+            tlab_size == 0 || tlab_size >= MIN_TLAB_SIZE,
+            format_args!("TLABSize ({tlab_size}) must be greater than or equal to MinTLABSize ({MIN_TLAB_SIZE})"),
+        )?;
+
+        let mut warnings = Vec::new();
+        let (initial_size, max_size) = self.heap_sizes()?;
+        let (new_size, max_new_size) = self.young_sizes(initial_size, max_size, new_ratio, &mut warnings);
+        Ok(HeapSettings {
+            initial_size,
+            max_size,
+            new_size,
+            max_new_size,
+            new_ratio,
+            survivor_ratio,
+            min_heap_free_ratio,
+            max_heap_free_ratio,
+            max_tenuring_threshold: tenuring,
+            target_survivor_ratio: target,
+            pretenure_size_threshold: self.pretenure_size_threshold.unwrap_or(0),
+            use_tlab: self.use_tlab.unwrap_or(true),
+            tlab_size: align_size(tlab_size.min(max_size)),
+            use_compressed_oops: self.use_compressed_oops.unwrap_or(true) && max_size <= crate::memory::MAX_NARROW_HEAP,
+            use_transparent_huge_pages: self.use_transparent_huge_pages.unwrap_or(true),
+            soft_ref_lru_policy_ms_per_mb: self.soft_ref_lru_policy_ms_per_mb.unwrap_or(1000),
+            verify_before_gc: self.verify_before_gc,
+            verify_after_gc: self.verify_after_gc,
+            warnings,
+        })
+    }
+
+    fn heap_sizes(&self) -> Result<(usize, usize), HeapError> {
+        let memory = self.physical_memory.unwrap_or_else(crate::memory::physical_memory);
+        let given_initial = self.initial_size.filter(|&size| size != 0);
+        let young = self.new_size.or(self.young_size).unwrap_or(0).saturating_add(SPACE_ALIGNMENT);
+        let max = self.max_size.unwrap_or_else(|| {
+            let mut share = (memory / 4).max(SMALL_MACHINE_HEAP_SIZE.min(memory / 2));
+            if self.use_compressed_oops != Some(false) {
+                share = share.min(crate::memory::MAX_NARROW_HEAP);
+            }
+            share.max(given_initial.unwrap_or(young))
+        });
+        let initial = given_initial.unwrap_or((memory / 64).max(MIN_DEFAULT_HEAP_SIZE).max(young).min(max));
+        require(max >= HEAP_ALIGNMENT, "Too small maximum heap")?;
+        require(initial >= MB, "Too small initial heap")?;
+        require(initial <= max, "Initial heap size set to a larger value than the maximum heap size")?;
+        require(max < ADDRESS_SPACE, format_args!("Could not reserve enough space for {}KB object heap", max / KB))?;
+        Ok((initial.next_multiple_of(HEAP_ALIGNMENT), max.next_multiple_of(HEAP_ALIGNMENT)))
+    }
+
+    fn young_sizes(&self, initial: usize, max: usize, ratio: usize, warnings: &mut Vec<String>) -> (usize, usize) {
+        let fit = |size: usize, heap: usize| align_down(size).clamp(MIN_YOUNG_SIZE, heap - SPACE_ALIGNMENT);
+        let share = |heap: usize| (heap / ratio.saturating_add(1)).max(MIN_DEFAULT_YOUNG_SIZE.min(heap / 2));
+        let mut given = |name: &str, size: Option<usize>, heap: usize| {
+            let size = size.or(self.young_size)?;
+            let fitted = fit(size, heap);
+            if size >= heap {
+                let (size, heap, fitted) = (size / KB, heap / KB, fitted / KB);
+                warnings.push(format!("{name} ({size}k) leaves no old generation in a {heap}k heap; using {fitted}k"));
+            }
+            Some(fitted)
+        };
+        let (new, max_new) = (given("NewSize", self.new_size, initial), given("MaxNewSize", self.max_new_size, max));
+        if let (Some(new), Some(max_new)) = (new, max_new)
+            && new > max_new
+        {
+            let (new, max_new) = (new / KB, max_new / KB);
+            warnings.push(format!("NewSize ({new}k) is greater than MaxNewSize ({max_new}k); using {new}k for both"));
+        }
+        let max_new = max_new.unwrap_or(fit(share(max), max)).max(new.unwrap_or(0));
+        let new = new.unwrap_or(fit(share(initial), initial).min(max_new));
+        // The old generation must not start out larger than it may ever be.
+        (new.max(initial.saturating_sub(max - max_new)), max_new)
+    }
+}

@@ -1,0 +1,128 @@
+//! A contiguous space that is filled from the bottom.
+//!
+//! ```text
+//! bottom           top            end                  bottom + max
+//! | objects ...    | free         | reserved, unbacked |
+//! ```
+
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::{Address, ObjRef, SpaceUsage, memory};
+
+/// The atomics only divide up addresses and publish no contents, so they are relaxed. Stopping the world orders them
+/// with the collector's work.
+pub(crate) struct Space {
+    bottom: Address,
+    min: usize,
+    max: usize,
+    /// Raised by allocating threads, and set by the collector.
+    top: AtomicUsize,
+    /// Set by the collector.
+    end: AtomicUsize,
+    /// Free memory from here up is known to be zero. Set by the collector.
+    untouched: AtomicUsize,
+}
+
+impl Space {
+    pub fn new(bottom: Address, min: usize, max: usize) -> Space {
+        let at = |offset: usize| AtomicUsize::new(bottom.as_usize() + offset);
+        Space { bottom, min, max, top: at(0), end: at(min), untouched: at(0) }
+    }
+
+    /// Leaves the first stretch to small pages, so that a short program stays small.
+    pub fn prefer_huge_pages(&self) {
+        let small = 2 * memory::HUGE_PAGE_SIZE;
+        if self.max > small {
+            memory::prefer_huge_pages(self.bottom + small, self.max - small);
+        }
+    }
+
+    #[inline]
+    pub fn bottom(&self) -> Address {
+        self.bottom
+    }
+
+    #[inline]
+    pub fn top(&self) -> Address {
+        Address::new(self.top.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn end(&self) -> Address {
+        Address::new(self.end.load(Relaxed))
+    }
+
+    /// How far the space can grow.
+    pub fn limit(&self) -> Address {
+        self.bottom + self.max
+    }
+
+    pub fn used_range(&self) -> Range<Address> {
+        self.bottom..self.top()
+    }
+
+    pub fn used(&self) -> usize {
+        self.top() - self.bottom
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.end() - self.bottom
+    }
+
+    pub fn usage(&self) -> SpaceUsage {
+        let capacity = self.capacity();
+        // A reader that races with a collection may see the two ends at different moments.
+        SpaceUsage { bottom: self.bottom, used: self.used().min(capacity), capacity, min: self.min, max: self.max }
+    }
+
+    /// Takes `wanted` zeroed bytes, or all that is left if that is at least `needed`. Any thread may call it.
+    pub fn allocate(&self, needed: usize, wanted: usize) -> Option<(Address, usize)> {
+        let end = self.end.load(Relaxed);
+        let claim = |top: usize| (end.saturating_sub(top) >= needed).then(|| top + wanted.min(end - top));
+        let start = self.top.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        let bytes = wanted.min(end - start);
+        let stale = self.untouched.load(Relaxed).saturating_sub(start).min(bytes);
+        // SAFETY: the range was just claimed for this thread alone.
+        unsafe { (start as *mut u8).write_bytes(0, stale) };
+        Some((Address::new(start), bytes))
+    }
+
+    /// For the collector, which has moved objects in or out.
+    pub fn set_top(&self, top: Address) {
+        let previous = self.top.swap(top.as_usize(), Relaxed);
+        self.untouched.fetch_max(previous.max(top.as_usize()), Relaxed);
+    }
+
+    /// Sets the capacity as near to `bytes` as the limits and the contents allow, and returns freed pages to the system.
+    ///
+    /// # Safety
+    /// The world is stopped.
+    pub unsafe fn resize(&self, bytes: usize) {
+        let bytes = bytes.max(self.used()).clamp(self.min, self.max).next_multiple_of(crate::config::SPACE_ALIGNMENT);
+        let end = self.bottom.as_usize() + bytes;
+        self.end.store(end, Relaxed);
+        let touched = self.untouched.fetch_min(end, Relaxed);
+        if touched > end {
+            // SAFETY: the range is aligned, within the reservation and above every object.
+            unsafe {
+                memory::release(Address::new(end), (touched - end).next_multiple_of(crate::config::SPACE_ALIGNMENT))
+            };
+        }
+    }
+
+    /// Visits every object, fillers included.
+    ///
+    /// # Safety
+    /// The world is stopped and all allocation buffers are retired.
+    pub unsafe fn walk(&self, mut visit: impl FnMut(ObjRef)) {
+        let (mut at, top) = (self.bottom, self.top());
+        while at < top {
+            // SAFETY: objects and fillers lie end to end from the bottom.
+            let object = unsafe { ObjRef::from_address(at) };
+            at += object.size();
+            visit(object);
+        }
+    }
+}
