@@ -49,6 +49,11 @@ impl<'a> Instruction<'a> {
     }
 
     #[inline]
+    pub fn is_jsr(&self) -> bool {
+        matches!(self.opcode, JSR | JSR_W)
+    }
+
+    #[inline]
     fn word(&self, offset: usize) -> u16 {
         u16::from_be_bytes([self.bytes[offset], self.bytes[offset + 1]])
     }

@@ -8,14 +8,19 @@
 pub mod access;
 mod annotations;
 mod attributes;
+mod blocks;
 mod class;
 mod code;
 pub mod descriptor;
+mod effect;
 mod error;
 mod instruction;
+mod liveness;
 pub mod opcode;
 mod pool;
 mod reader;
+pub mod slots;
+pub mod subroutines;
 
 pub use attributes::{Attribute, Attributes, BootstrapMethod, EnclosingMethod, InnerClass, MethodParameter};
 pub use attributes::{RecordComponent, Table};
