@@ -15,6 +15,9 @@ pub struct Options {
     /// Modules and the directories and jars whose classes replace theirs (`--patch-module`).
     pub module_patches: Vec<(String, Vec<PathBuf>)>,
     pub assertions: Assertions,
+    /// Whether classes that use preview features may load.
+    pub enable_preview: bool,
+    pub heap: vmd_heap::HeapConfig,
     /// How many processors the VM may use.
     pub processors: usize,
 }

@@ -33,6 +33,8 @@ declare_flags! {
     ACTIVE_PROCESSOR_COUNT: int ActiveProcessorCount = -1, in -1..=1_000_000, product;
     /// Store references in 32 bits, if the heap is smaller than 32 GB.
     USE_COMPRESSED_OOPS: bool UseCompressedOops = true, product;
+    /// Ask the kernel to back the heap with huge pages.
+    USE_TRANSPARENT_HUGE_PAGES: bool UseTransparentHugePages = true, product;
 
     // Collection policy.
     /// Collect on one thread: copying in the young generation, mark-compact for the whole heap.
@@ -49,12 +51,8 @@ declare_flags! {
     PRETENURE_SIZE_THRESHOLD: size_t PretenureSizeThreshold = 0, product;
     /// Give each thread a buffer of its own to allocate from.
     USE_TLAB: bool UseTLAB = true, product;
-    /// Size of a thread's first allocation buffer; 0 lets the heap choose.
+    /// Size of those buffers; 0 adapts each to its thread.
     TLAB_SIZE: size_t TLABSize = 0, product;
-    /// Adapt each thread's buffer to the rate at which it allocates.
-    RESIZE_TLAB: bool ResizeTLAB = true, product;
-    /// Read a card before marking it, which spares shared cache lines on machines with many cores.
-    USE_COND_CARD_MARK: bool UseCondCardMark = false, product;
     /// Make `System.gc()` do nothing.
     DISABLE_EXPLICIT_GC: bool DisableExplicitGC = false, product;
     /// Milliseconds that an unused soft reference lives for each free megabyte of heap.
