@@ -1,6 +1,13 @@
-//! The interface between [`Heap`](crate::Heap) and a collector.
+//! The interface between [`Heap`] and a collector, and the bookkeeping that surrounds every collection.
 
-use crate::{Address, HeapUsage};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crate::references::Discovery;
+use crate::{
+    Address, AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, Heap, HeapUsage, Host, ObjRef, Times,
+};
 
 pub(crate) trait Collector: Send + Sync {
     /// Takes zeroed memory for an allocation buffer: `wanted` bytes, or at least `needed`.
@@ -9,5 +16,124 @@ pub(crate) trait Collector: Send + Sync {
     /// Takes zeroed memory for one object.
     fn allocate_object(&self, bytes: usize) -> Option<Address>;
 
+    fn collect(&self, pause: &mut Pause, kind: CollectionKind, cause: Cause);
+
+    fn collect_for_allocation(&self, pause: &mut Pause, bytes: usize) -> Option<Address>;
+
     fn usage(&self) -> HeapUsage;
+
+    /// The ranges in which objects and fillers lie end to end, once all buffers are retired.
+    fn used_ranges(&self) -> Vec<Range<Address>>;
+
+    /// Checks the collector's own records of an object.
+    fn audit_object(&self, object: ObjRef) -> Result<(), String>;
+
+    /// Checks that the collector knows all it must about a reference in the heap.
+    fn audit_reference(&self, slot: Address, target: ObjRef) -> Result<(), String>;
+}
+
+/// Proof that the world is stopped and every allocation buffer is retired.
+pub(crate) struct Pause<'a> {
+    pub heap: &'a Heap,
+    pub host: &'a mut dyn Host,
+    /// After a promotion failure the heap holds stale copies, until the full collection that follows.
+    is_verifiable: bool,
+}
+
+/// What one collection traces from.
+pub(crate) struct Roots<'a> {
+    pub host: &'a mut dyn Host,
+    /// The head of the pending list: a strong root.
+    pub pending: &'a mut Option<ObjRef>,
+    pub discovery: Discovery,
+}
+
+/// The collector's part of a [`CollectionEvent`].
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub phases: Vec<(&'static str, Duration)>,
+    pub promoted_bytes: usize,
+    pub promotion_failed: bool,
+    pub ages: AgeTable,
+    pub tenuring_threshold: u32,
+    pub desired_survivor_size: usize,
+    pub enqueued_references: [usize; 4],
+}
+
+impl<'a> Pause<'a> {
+    /// # Safety
+    /// The world stays stopped while the result lives, and `host` reports every root and buffer.
+    pub unsafe fn new(heap: &'a Heap, host: &'a mut dyn Host) -> Pause<'a> {
+        host.visit_tlabs(&mut |tlab| {
+            tlab.retire();
+            // Threads that have gone quiet return to small buffers.
+            tlab.last_size /= 4;
+        });
+        Pause { heap, host, is_verifiable: true }
+    }
+
+    /// Runs one collection, with its checks, clocks and reports.
+    pub fn record(&mut self, kind: CollectionKind, cause: Cause, clear_soft: bool, run: impl FnOnce(Roots) -> Outcome) {
+        let heap = self.heap;
+        let id = heap.collections();
+        self.check(heap.settings().verify_before_gc, "before", id);
+        let soft_cutoff = if clear_soft { i64::MAX } else { self.soft_cutoff() };
+        let discovery = Discovery::new(heap.reference_layout.get().copied(), soft_cutoff);
+        let start = CollectionStart { id, kind, cause, time: Instant::now(), before: heap.usage() };
+        self.host.collection_started(&start);
+        let (user, system) = processor_times();
+
+        let mut pending = heap.pending();
+        let outcome = run(Roots { host: self.host, pending: &mut pending, discovery });
+        heap.pending.store(ObjRef::to_bits(pending), Relaxed);
+
+        let (real, (user_after, system_after)) = (start.time.elapsed(), processor_times());
+        let after = heap.usage();
+        heap.used_after_collection.store(after.used(), Relaxed);
+        heap.collections.store(id + 1, Relaxed);
+        self.is_verifiable = !outcome.promotion_failed;
+        self.host.collection_finished(&CollectionEvent {
+            start,
+            after,
+            times: Times { user: user_after.saturating_sub(user), system: system_after.saturating_sub(system), real },
+            phases: outcome.phases,
+            promoted_bytes: outcome.promoted_bytes,
+            promotion_failed: outcome.promotion_failed,
+            ages: outcome.ages,
+            tenuring_threshold: outcome.tenuring_threshold,
+            max_tenuring_threshold: heap.settings().max_tenuring_threshold,
+            desired_survivor_size: outcome.desired_survivor_size,
+            enqueued_references: outcome.enqueued_references,
+        });
+        self.check(heap.settings().verify_after_gc, "after", id);
+    }
+
+    /// An unused soft reference lasts a set time for each megabyte that the last collection left free.
+    fn soft_cutoff(&mut self) -> i64 {
+        let settings = self.heap.settings();
+        let free_megabytes = settings.max_size.saturating_sub(self.heap.used_after_collection.load(Relaxed)) >> 20;
+        let lifetime = settings.soft_ref_lru_policy_ms_per_mb.saturating_mul(free_megabytes as u64);
+        self.host.soft_reference_clock().saturating_sub_unsigned(lifetime)
+    }
+
+    fn check(&mut self, wanted: bool, when: &str, id: u64) {
+        if wanted
+            && self.is_verifiable
+            && let Err(problem) = crate::verify::verify(self)
+        {
+            panic!("heap verification failed {when} GC({id}): {problem}");
+        }
+    }
+}
+
+/// The user and system time of the process so far.
+fn processor_times() -> (Duration, Duration) {
+    // SAFETY: `rusage` is plain data, which the call fills in.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    (duration(usage.ru_utime), duration(usage.ru_stime))
 }

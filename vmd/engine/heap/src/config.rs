@@ -203,3 +203,10 @@ impl HeapConfig {
         (new.max(initial.saturating_sub(max - max_new)), max_new)
     }
 }
+
+impl HeapSettings {
+    /// Whether an object that misses its thread's buffer goes straight to the old generation.
+    pub(crate) fn pretenures(&self, bytes: usize) -> bool {
+        self.pretenure_size_threshold != 0 && bytes >= self.pretenure_size_threshold
+    }
+}

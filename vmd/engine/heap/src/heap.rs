@@ -1,34 +1,77 @@
 //! The heap as the runtime sees it.
-#![allow(unused)]
 
-use crate::collector::Collector;
-use crate::memory::Mapping;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use crate::collector::{Collector, Pause};
+use crate::config::{self, MIN_TLAB_SIZE};
+use crate::layout::{MIN_OBJECT_SIZE, align_size};
+use crate::memory::{self, Mapping};
+use crate::serial::Serial;
 use crate::tlab::FILLER_RESERVE;
-use crate::*;
+use crate::{
+    Address, Cause, CollectionKind, HeapConfig, HeapError, HeapSettings, HeapUsage, Host, ObjRef, ReferenceLayout,
+    Tlab, scan,
+};
+
+/// A buffer is zeroed when it is handed out, and one this small is still in cache when its objects are written.
+const MAX_ADAPTIVE_TLAB_SIZE: usize = 64 << 10;
+/// A buffer is given up only when at most this fraction of it is left.
+const TLAB_WASTE_FRACTION: usize = 16;
+
+/// The right to set the process-wide mode of [`crate::access`].
+struct Exclusive;
+
+static HEAP_EXISTS: AtomicBool = AtomicBool::new(false);
+
+impl Exclusive {
+    fn take() -> Result<Exclusive, HeapError> {
+        if HEAP_EXISTS.swap(true, AcqRel) { Err(HeapError::AlreadyExists) } else { Ok(Exclusive) }
+    }
+}
+
+impl Drop for Exclusive {
+    fn drop(&mut self) {
+        HEAP_EXISTS.store(false, Release);
+    }
+}
 
 pub struct Heap {
     settings: HeapSettings,
-    collector: Box<dyn Collector>,
-    memory: Mapping,
-    cards: Mapping,
+    pub(crate) collector: Box<dyn Collector>,
+    pub(crate) memory: Mapping,
+    free_ratios: Mutex<(usize, usize)>,
+    pub(crate) reference_layout: OnceLock<ReferenceLayout>,
+    // Collections write these three, and restarting the world publishes them. The reference handler also takes `pending`.
+    pub(crate) pending: AtomicUsize,
+    pub(crate) collections: AtomicU64,
+    pub(crate) used_after_collection: AtomicUsize,
+    _exclusive: Exclusive,
 }
 
 impl Heap {
-    /// Reserves the heap and fixes the mode of [`access`].
+    /// Reserves the heap, touching none of it, and fixes the mode of [`crate::access`].
     pub fn new(config: &HeapConfig) -> Result<Heap, HeapError> {
         let mut settings = config.resolve()?;
-        reserve_metadata_space()?;
-        let size = settings.max_size;
-        let narrow = settings.use_compressed_oops.then(|| Mapping::narrow(size)).flatten();
+        let exclusive = Exclusive::take()?;
+        memory::reserve_metadata_space()?;
+        let narrow = settings.use_compressed_oops.then(|| Mapping::narrow(settings.max_size)).flatten();
         settings.use_compressed_oops = narrow.is_some();
-        let memory = narrow.map_or_else(|| Mapping::anywhere("object heap", size), Ok)?;
-        let cards = Mapping::anywhere("card table", size >> 9)?;
-        access::set_mode(
-            settings.use_compressed_oops,
-            cards.start().as_usize().wrapping_sub(memory.start().as_usize() >> 9),
-        );
-        let collector = Box::new(serial::Serial(space::Space::new(memory.start(), size, size)));
-        Ok(Heap { settings, collector, memory, cards })
+        let memory = narrow.map_or_else(|| Mapping::anywhere("object heap", settings.max_size), Ok)?;
+        Ok(Heap {
+            collector: Box::new(Serial::new(memory.start(), &settings)?),
+            memory,
+            free_ratios: Mutex::new((settings.min_heap_free_ratio, settings.max_heap_free_ratio)),
+            settings,
+            reference_layout: OnceLock::new(),
+            pending: AtomicUsize::new(0),
+            collections: AtomicU64::new(0),
+            used_after_collection: AtomicUsize::new(0),
+            _exclusive: exclusive,
+        })
     }
 
     pub fn settings(&self) -> &HeapSettings {
@@ -37,68 +80,119 @@ impl Heap {
 
     /// Returns `bytes` (aligned) of zeroed memory, or `None` when a collection is needed. The caller writes the header
     /// before its next safepoint.
+    #[inline]
     pub fn allocate(&self, tlab: &mut Tlab, bytes: usize) -> Option<Address> {
-        tlab.allocate(bytes).or_else(|| {
-            let (start, size) = self.collector.allocate_buffer(bytes + FILLER_RESERVE, bytes + 65536)?;
+        debug_assert!(bytes >= MIN_OBJECT_SIZE && bytes == align_size(bytes), "no object has {bytes} bytes");
+        tlab.allocate(bytes).or_else(|| self.allocate_slowly(tlab, bytes))
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(&self, tlab: &mut Tlab, bytes: usize) -> Option<Address> {
+        let settings = &self.settings;
+        let size = match settings.tlab_size {
+            0 => (tlab.last_size * 2).min(MAX_ADAPTIVE_TLAB_SIZE).min(settings.new_size / 64).max(MIN_TLAB_SIZE),
+            fixed => fixed,
+        };
+        let wants_buffer = settings.use_tlab
+            && !settings.pretenures(bytes)
+            && tlab.remaining() <= size / TLAB_WASTE_FRACTION
+            && bytes <= size / 2;
+        // A thread that allocates only large objects is busy too, and earns a buffer that holds them.
+        tlab.last_size = size;
+        if wants_buffer && let Some((start, size)) = self.collector.allocate_buffer(bytes + FILLER_RESERVE, size) {
             tlab.refill(start, size);
-            tlab.allocate(bytes)
-        })
+            return tlab.allocate(bytes);
+        }
+        self.collector.allocate_object(bytes).inspect(|_| tlab.count_allocation(bytes))
     }
 
     /// Collects ever harder until `bytes` can be allocated. `None` means `OutOfMemoryError`. The caller writes the
     /// header before the world can be stopped again, and calls [`Tlab::count_allocation`].
     ///
     /// # Safety
-    /// The world is stopped, and `host` reports every root.
+    /// The world is stopped, and `host` reports every root and allocation buffer.
     pub unsafe fn collect_for_allocation(&self, host: &mut dyn Host, bytes: usize) -> Option<Address> {
-        None
+        // SAFETY: the caller's contract.
+        self.collector.collect_for_allocation(&mut unsafe { Pause::new(self, host) }, bytes)
     }
 
+    /// A young collection is replaced or followed by a full one when the old generation is short of room.
+    ///
     /// # Safety
     /// As for [`Heap::collect_for_allocation`].
     pub unsafe fn collect(&self, host: &mut dyn Host, kind: CollectionKind, cause: Cause) {
-        unimplemented!("collection")
+        // SAFETY: the caller's contract.
+        self.collector.collect(&mut unsafe { Pause::new(self, host) }, kind, cause);
     }
 
+    /// Visits every object, dead or alive. `visit` must not allocate.
+    ///
     /// # Safety
     /// As for [`Heap::collect_for_allocation`].
     pub unsafe fn for_each_object(&self, host: &mut dyn Host, visit: &mut dyn FnMut(ObjRef)) {
-        unimplemented!("heap walk")
+        let filler = memory::filler_shape().class_word();
+        // SAFETY: the caller's contract; and with all buffers retired, the used ranges have no gaps.
+        unsafe {
+            let _pause = Pause::new(self, host);
+            for range in self.collector.used_ranges() {
+                scan::walk(range, |object| {
+                    if object.class_word() != filler {
+                        visit(object);
+                    }
+                });
+            }
+        }
     }
 
+    /// Checks every header, root and reference, and the collector's tables. Describes the first fault it finds.
+    ///
     /// # Safety
     /// As for [`Heap::collect_for_allocation`].
     pub unsafe fn verify(&self, host: &mut dyn Host) -> Result<(), String> {
-        unimplemented!("verification")
+        // SAFETY: the caller's contract.
+        crate::verify::verify(&mut unsafe { Pause::new(self, host) })
     }
 
     /// Until this is called, referents are strong.
-    pub fn set_reference_layout(&self, layout: ReferenceLayout) {}
+    pub fn set_reference_layout(&self, layout: ReferenceLayout) {
+        assert_eq!(*self.reference_layout.get_or_init(|| layout), layout, "the reference layout cannot change");
+    }
 
     pub fn has_pending(&self) -> bool {
-        false
+        self.pending().is_some()
+    }
+
+    /// The head of the pending list, which stays in place: a root, for heap dumps.
+    pub fn pending(&self) -> Option<ObjRef> {
+        // SAFETY: collections keep the head current.
+        unsafe { ObjRef::from_bits(self.pending.load(Acquire)) }
     }
 
     /// Takes the list of references to enqueue, linked through `discovered`.
     pub fn take_pending(&self) -> Option<ObjRef> {
-        None
+        // SAFETY: collections keep the head current.
+        unsafe { ObjRef::from_bits(self.pending.swap(0, Acquire)) }
     }
 
     /// `MinHeapFreeRatio` and `MaxHeapFreeRatio`.
     pub fn free_ratios(&self) -> (usize, usize) {
-        (self.settings.min_heap_free_ratio, self.settings.max_heap_free_ratio)
+        *self.free_ratios.lock()
     }
 
+    /// Takes effect at the next full collection.
     pub fn set_free_ratios(&self, min: usize, max: usize) -> Result<(), HeapError> {
-        unimplemented!("resizing")
+        config::check_free_ratios(min, max)?;
+        *self.free_ratios.lock() = (min, max);
+        Ok(())
     }
 
     /// How many collections have finished. A thread that waited to stop the world compares it to see whether another
     /// collected meanwhile.
     pub fn collections(&self) -> u64 {
-        0
+        self.collections.load(Relaxed)
     }
 
+    /// Takes no lock, so any thread may ask at any time. Buffers count as used in full.
     pub fn usage(&self) -> HeapUsage {
         self.collector.usage()
     }

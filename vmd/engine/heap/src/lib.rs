@@ -8,6 +8,8 @@ pub mod access;
 pub mod layout;
 
 mod address;
+mod bitmap;
+mod cards;
 mod collector;
 mod config;
 mod event;
@@ -15,10 +17,13 @@ mod heap;
 mod host;
 mod memory;
 mod object;
+mod references;
+mod scan;
 mod serial;
 mod shape;
 mod space;
 mod tlab;
+mod verify;
 
 pub use address::Address;
 pub use config::{HeapConfig, HeapError, HeapSettings};

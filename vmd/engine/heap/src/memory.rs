@@ -49,6 +49,15 @@ impl Mapping {
         self.start
     }
 
+    /// Zeroes everything by giving the pages back.
+    ///
+    /// # Safety
+    /// Nobody needs the contents.
+    pub unsafe fn clear(&self) {
+        // SAFETY: the caller's contract; a mapping starts on a page.
+        unsafe { release(self.start, self.bytes) }
+    }
+
     pub fn contains(&self, address: Address) -> bool {
         (self.start..self.start + self.bytes).contains(&address)
     }

@@ -9,7 +9,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{Address, ObjRef, SpaceUsage, memory};
+use crate::config::SPACE_ALIGNMENT;
+use crate::{Address, SpaceUsage, memory};
 
 /// The atomics only divide up addresses and publish no contents, so they are relaxed. Stopping the world orders them
 /// with the collector's work.
@@ -95,34 +96,18 @@ impl Space {
         self.untouched.fetch_max(previous.max(top.as_usize()), Relaxed);
     }
 
-    /// Sets the capacity as near to `bytes` as the limits and the contents allow, and returns freed pages to the system.
+    /// Sets the capacity as near to `bytes` as the limits and the contents allow, and gives freed pages back.
     ///
     /// # Safety
     /// The world is stopped.
     pub unsafe fn resize(&self, bytes: usize) {
-        let bytes = bytes.max(self.used()).clamp(self.min, self.max).next_multiple_of(crate::config::SPACE_ALIGNMENT);
+        let bytes = bytes.max(self.used()).clamp(self.min, self.max).next_multiple_of(SPACE_ALIGNMENT);
         let end = self.bottom.as_usize() + bytes;
         self.end.store(end, Relaxed);
         let touched = self.untouched.fetch_min(end, Relaxed);
         if touched > end {
             // SAFETY: the range is aligned, within the reservation and above every object.
-            unsafe {
-                memory::release(Address::new(end), (touched - end).next_multiple_of(crate::config::SPACE_ALIGNMENT))
-            };
-        }
-    }
-
-    /// Visits every object, fillers included.
-    ///
-    /// # Safety
-    /// The world is stopped and all allocation buffers are retired.
-    pub unsafe fn walk(&self, mut visit: impl FnMut(ObjRef)) {
-        let (mut at, top) = (self.bottom, self.top());
-        while at < top {
-            // SAFETY: objects and fillers lie end to end from the bottom.
-            let object = unsafe { ObjRef::from_address(at) };
-            at += object.size();
-            visit(object);
+            unsafe { memory::release(Address::new(end), (touched - end).next_multiple_of(SPACE_ALIGNMENT)) };
         }
     }
 }

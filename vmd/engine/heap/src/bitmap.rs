@@ -1,0 +1,115 @@
+//! One bit for each 8-byte word of the heap, beside the heap.
+
+use crate::layout::OBJECT_ALIGNMENT;
+use crate::memory::Mapping;
+use crate::{Address, HeapError};
+
+const BITS: usize = u64::BITS as usize;
+/// The stretch of heap that one bitmap word describes.
+pub(crate) const BLOCK_SIZE: usize = BITS * OBJECT_ALIGNMENT;
+
+/// A table of one `u64` for each block of the heap, zero at first.
+pub(crate) struct BlockTable {
+    words: Mapping,
+    /// The address that the entry for address zero would have.
+    bias: usize,
+}
+
+impl BlockTable {
+    pub fn new(what: &'static str, heap: Address, bytes: usize) -> Result<BlockTable, HeapError> {
+        let words = Mapping::anywhere(what, bytes / BLOCK_SIZE * size_of::<u64>())?;
+        let bias = words.start().as_usize().wrapping_sub(heap.as_usize() / BLOCK_SIZE * size_of::<u64>());
+        Ok(BlockTable { words, bias })
+    }
+
+    #[inline(always)]
+    fn entry(&self, address: Address) -> Address {
+        let entry = Address::new(self.bias.wrapping_add(address.as_usize() / BLOCK_SIZE * size_of::<u64>()));
+        debug_assert!(self.words.contains(entry), "{address:?} is outside the heap");
+        entry
+    }
+
+    #[inline(always)]
+    pub fn get(&self, address: Address) -> u64 {
+        // SAFETY: callers pass heap addresses, and the table covers the heap.
+        unsafe { self.entry(address).read() }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, address: Address, value: u64) {
+        // SAFETY: callers pass heap addresses, and the table covers the heap.
+        unsafe { self.entry(address).write(value) }
+    }
+
+    pub fn clear(&mut self) {
+        // SAFETY: the table is borrowed exclusively.
+        unsafe { self.words.clear() }
+    }
+}
+
+pub(crate) struct Bitmap(BlockTable);
+
+#[inline(always)]
+fn bit_index(address: Address) -> usize {
+    address.as_usize() / OBJECT_ALIGNMENT % BITS
+}
+
+impl Bitmap {
+    pub fn new(heap: Address, bytes: usize) -> Result<Bitmap, HeapError> {
+        BlockTable::new("mark bitmap", heap, bytes).map(Bitmap)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, address: Address) -> bool {
+        self.0.get(address) >> bit_index(address) & 1 != 0
+    }
+
+    /// Returns whether the bit was clear.
+    #[inline(always)]
+    pub fn set(&mut self, address: Address) -> bool {
+        let (word, bit) = (self.0.get(address), 1 << bit_index(address));
+        self.0.set(address, word | bit);
+        word & bit == 0
+    }
+
+    /// Sets the bits of `bytes` bytes, which is not zero.
+    #[inline(always)]
+    pub fn set_range(&mut self, start: Address, bytes: usize) {
+        let (mut at, mut count) = (start, bytes / OBJECT_ALIGNMENT);
+        while bit_index(at) + count > BITS {
+            let here = BITS - bit_index(at);
+            self.0.set(at, self.0.get(at) | u64::MAX << bit_index(at));
+            (at, count) = (at + here * OBJECT_ALIGNMENT, count - here);
+        }
+        self.0.set(at, self.0.get(at) | u64::MAX >> (BITS - count) << bit_index(at));
+    }
+
+    /// The bytes with set bits in the block of `address`.
+    #[inline(always)]
+    pub fn set_in_block(&self, address: Address) -> usize {
+        self.0.get(address).count_ones() as usize * OBJECT_ALIGNMENT
+    }
+
+    /// The bytes with set bits in the block of `address`, below that address.
+    #[inline(always)]
+    pub fn set_in_block_before(&self, address: Address) -> usize {
+        (self.0.get(address) & !(u64::MAX << bit_index(address))).count_ones() as usize * OBJECT_ALIGNMENT
+    }
+
+    /// The first address in `from..limit` whose bit is `value`, or else `limit`.
+    #[inline(always)]
+    pub fn find(&self, value: bool, mut from: Address, limit: Address) -> Address {
+        while from < limit {
+            let word = if value { self.0.get(from) } else { !self.0.get(from) } >> bit_index(from);
+            if word != 0 {
+                return limit.min(from + word.trailing_zeros() as usize * OBJECT_ALIGNMENT);
+            }
+            from += (BITS - bit_index(from)) * OBJECT_ALIGNMENT;
+        }
+        limit
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}

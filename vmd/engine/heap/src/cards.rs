@@ -1,0 +1,131 @@
+//! The two tables, of one byte per card, that let a young collection find the old slots that may point to it.
+
+use std::ops::Range;
+
+use crate::layout::{CARD_CLEAN, CARD_DIRTY, CARD_SHIFT, CARD_SIZE, OBJECT_ALIGNMENT};
+use crate::memory::Mapping;
+use crate::{Address, HeapError};
+
+/// Dirty cards are handed out at most this many at a time.
+const MAX_RUN: usize = 8;
+/// This many cards are tested at once for being clean.
+const STRIDE: usize = 64;
+
+/// The start of the card that holds `address`.
+#[inline(always)]
+pub(crate) fn card_start(address: Address) -> Address {
+    address - address.as_usize() % CARD_SIZE
+}
+
+struct ByteTable {
+    bytes: Mapping,
+    bias: usize,
+}
+
+impl ByteTable {
+    fn new(what: &'static str, start: Address, size: usize) -> Result<ByteTable, HeapError> {
+        let bytes = Mapping::anywhere(what, size >> CARD_SHIFT)?;
+        let bias = bytes.start().as_usize().wrapping_sub(start.as_usize() >> CARD_SHIFT);
+        Ok(ByteTable { bytes, bias })
+    }
+
+    #[inline(always)]
+    fn entry(&self, address: Address) -> Address {
+        let entry = Address::new(self.bias.wrapping_add(address.as_usize() >> CARD_SHIFT));
+        debug_assert!(self.bytes.contains(entry), "{address:?} has no card");
+        entry
+    }
+
+    #[inline(always)]
+    fn get(&self, address: Address) -> u8 {
+        // SAFETY: callers pass covered addresses, and read only while the world is stopped.
+        unsafe { self.entry(address).read() }
+    }
+
+    #[inline(always)]
+    fn set(&self, address: Address, value: u8) {
+        // SAFETY: callers pass covered addresses whose entries no other thread uses.
+        unsafe { self.entry(address).write(value) }
+    }
+}
+
+/// Dirty where a reference was stored. The barrier marks young cards too, and nobody reads those.
+pub(crate) struct CardTable(ByteTable);
+
+impl CardTable {
+    pub fn new(heap: Address, bytes: usize) -> Result<CardTable, HeapError> {
+        ByteTable::new("card table", heap, bytes).map(CardTable)
+    }
+
+    pub fn bias(&self) -> usize {
+        self.0.bias
+    }
+
+    pub fn is_dirty(&self, address: Address) -> bool {
+        self.0.get(address) != CARD_CLEAN
+    }
+
+    #[inline(always)]
+    pub fn dirty(&self, address: Address) {
+        self.0.set(address, CARD_DIRTY);
+    }
+
+    /// Cleans the next run of dirty cards in `range`, which starts on a card, and returns the part that they cover.
+    pub fn take_dirty_run(&self, range: Range<Address>) -> Option<Range<Address>> {
+        let mut start = range.start;
+        while start < range.end && !self.is_dirty(start) {
+            let whole_stride =
+                start.as_usize().is_multiple_of(STRIDE * CARD_SIZE) && range.end - start >= STRIDE * CARD_SIZE;
+            // SAFETY: these cards are within the range, and aligned like the addresses they cover.
+            let words = || unsafe { self.0.entry(start).read::<[u64; STRIDE / 8]>() };
+            let all_clean = whole_stride && words().iter().fold(0, |all, word| all | word) == 0;
+            start += if all_clean { STRIDE * CARD_SIZE } else { CARD_SIZE };
+        }
+        let (mut end, limit) = (start, range.end.min(start + MAX_RUN * CARD_SIZE));
+        while end < limit && self.is_dirty(end) {
+            self.0.set(end, CARD_CLEAN);
+            end += CARD_SIZE;
+        }
+        (start < end).then(|| start..end.min(range.end))
+    }
+
+    pub fn clear(&self) {
+        // SAFETY: only the collector calls this, when it is about to work the cards out afresh.
+        unsafe { self.0.bytes.clear() }
+    }
+}
+
+/// Finds the object that covers the first byte of a card. An entry below `SKIP` says how many words before the card
+/// that object starts; `SKIP + n` says to ask again 2^n cards earlier.
+pub(crate) struct ObjectStarts(ByteTable);
+
+const SKIP: u8 = (CARD_SIZE / OBJECT_ALIGNMENT) as u8;
+
+impl ObjectStarts {
+    pub fn new(start: Address, bytes: usize) -> Result<ObjectStarts, HeapError> {
+        ByteTable::new("object start table", start, bytes).map(ObjectStarts)
+    }
+
+    /// Threads may record different objects at once: each entry belongs to a single object.
+    #[inline(always)]
+    pub fn record(&self, object: Address, bytes: usize) {
+        let first = card_start(object + (CARD_SIZE - 1));
+        if first < object + bytes {
+            self.0.set(first, ((first - object) / OBJECT_ALIGNMENT) as u8);
+            for index in 1..(object + bytes - first).div_ceil(CARD_SIZE) {
+                self.0.set(first + index * CARD_SIZE, SKIP + index.ilog2() as u8);
+            }
+        }
+    }
+
+    /// `card` is the start of a card in the used part of the space.
+    #[inline]
+    pub fn object_covering(&self, mut card: Address) -> Address {
+        loop {
+            match self.0.get(card) {
+                words @ ..SKIP => return card - usize::from(words) * OBJECT_ALIGNMENT,
+                skip => card = card - (CARD_SIZE << (skip - SKIP)),
+            }
+        }
+    }
+}
