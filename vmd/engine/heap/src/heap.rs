@@ -45,7 +45,7 @@ pub struct Heap {
     pub(crate) memory: Mapping,
     free_ratios: Mutex<(usize, usize)>,
     pub(crate) reference_layout: OnceLock<ReferenceLayout>,
-    // Collections write these three, and restarting the world publishes them. The reference handler also takes `pending`.
+    // Collections write these three, and restarting the world publishes them. The reference handler clears `pending`.
     pub(crate) pending: AtomicUsize,
     pub(crate) collections: AtomicU64,
     pub(crate) used_after_collection: AtomicUsize,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::access::Width;
 use crate::layout::MIRROR_STATIC_COUNT_OFFSET;
-use crate::{Address, ObjRef, ShapeKind};
+use crate::{Address, ObjRef, Shape, ShapeKind};
 
 /// Tracers take long arrays this many elements at a time, which keeps their stacks short.
 pub(crate) const ARRAY_CHUNK: usize = 128;
@@ -84,8 +84,7 @@ impl Slots {
 
 /// Visits the fields that the shape lists, from last to first.
 #[inline(always)]
-pub(crate) fn for_each_field(object: ObjRef, mut visit: impl FnMut(Slot)) {
-    let shape = object.shape();
+pub(crate) fn for_each_field(object: ObjRef, shape: &Shape, mut visit: impl FnMut(Slot)) {
     for &offset in &shape.far_references {
         visit(Slot(object.field(offset as usize)));
     }
@@ -109,7 +108,7 @@ pub(crate) fn for_each_slot<W: Width>(object: ObjRef, mut visit: impl FnMut(Slot
                 let count = object.header_word(MIRROR_STATIC_COUNT_OFFSET) as usize;
                 Slots { start, end: start + count * W::SIZE }.for_each::<W>(&mut visit);
             }
-            for_each_field(object, visit);
+            for_each_field(object, object.shape(), visit);
         }
     }
 }
@@ -137,15 +136,19 @@ pub(crate) unsafe fn walk(range: Range<Address>, mut visit: impl FnMut(ObjRef)) 
 pub(crate) unsafe fn move_object(from: Address, to: Address, bytes: usize) {
     // SAFETY: the caller's contract. Each branch reads all that it needs before it writes.
     unsafe {
-        // Most objects are small, and two overlapping moves beat a call.
+        let read = |offset: usize| (from + offset).as_ptr::<u128>().read_unaligned();
+        let write = |offset: usize, value: u128| (to + offset).as_ptr::<u128>().write_unaligned(value);
+        // Most objects are small, and a few overlapping moves beat a call.
         if bytes <= 32 {
-            let (head, tail) = (from.read::<[u64; 2]>(), (from + (bytes - 16)).read::<[u64; 2]>());
-            to.write(head);
-            (to + (bytes - 16)).write(tail);
+            let (head, tail) = (read(0), read(bytes - 16));
+            write(0, head);
+            write(bytes - 16, tail);
         } else if bytes <= 64 {
-            let (head, tail) = (from.read::<[u64; 4]>(), (from + (bytes - 32)).read::<[u64; 4]>());
-            to.write(head);
-            (to + (bytes - 32)).write(tail);
+            let (first, second, third, last) = (read(0), read(16), read(bytes - 32), read(bytes - 16));
+            write(0, first);
+            write(16, second);
+            write(bytes - 32, third);
+            write(bytes - 16, last);
         } else {
             std::ptr::copy(from.as_ptr::<u8>(), to.as_ptr(), bytes);
         }
@@ -158,5 +161,42 @@ pub(crate) fn prefetch(address: Address) {
     // SAFETY: a prefetch never faults.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.as_ptr::<i8>());
+    }
+}
+
+/// An item waits this many turns between being prefetched and being used.
+const PREFETCH_DISTANCE: usize = 8;
+/// A typical object reaches this far, often into a second cache line.
+const PREFETCH_TAIL: usize = 32;
+
+/// A short queue in front of a work stack. It lets the cache misses of several paths through the graph overlap.
+pub(crate) struct PrefetchQueue<T> {
+    waiting: [Option<T>; PREFETCH_DISTANCE],
+    entered: usize,
+    left: usize,
+}
+
+impl<T: Copy> PrefetchQueue<T> {
+    #[inline(always)]
+    pub fn new() -> PrefetchQueue<T> {
+        PrefetchQueue { waiting: [None; PREFETCH_DISTANCE], entered: 0, left: 0 }
+    }
+
+    /// The next item, or `None` once both stack and queue are empty. `target` says what an item will touch.
+    #[inline(always)]
+    pub fn next(&mut self, stack: &mut Vec<T>, target: impl Fn(T) -> Address) -> Option<T> {
+        while self.entered - self.left < PREFETCH_DISTANCE
+            && let Some(item) = stack.pop()
+        {
+            prefetch(target(item));
+            prefetch(target(item) + PREFETCH_TAIL);
+            self.waiting[self.entered % PREFETCH_DISTANCE] = Some(item);
+            self.entered += 1;
+        }
+        if self.left == self.entered {
+            return None;
+        }
+        self.left += 1;
+        self.waiting[(self.left - 1) % PREFETCH_DISTANCE]
     }
 }

@@ -103,11 +103,10 @@ impl Space {
     pub unsafe fn resize(&self, bytes: usize) {
         let bytes = bytes.max(self.used()).clamp(self.min, self.max).next_multiple_of(SPACE_ALIGNMENT);
         let end = self.bottom.as_usize() + bytes;
-        self.end.store(end, Relaxed);
-        let touched = self.untouched.fetch_min(end, Relaxed);
-        if touched > end {
-            // SAFETY: the range is aligned, within the reservation and above every object.
-            unsafe { memory::release(Address::new(end), (touched - end).next_multiple_of(SPACE_ALIGNMENT)) };
+        if end < self.end.swap(end, Relaxed) {
+            self.untouched.fetch_min(end, Relaxed);
+            // SAFETY: the range is aligned and above every object. It runs to the limit to take in whole huge pages.
+            unsafe { memory::release(Address::new(end), self.max - bytes) };
         }
     }
 }

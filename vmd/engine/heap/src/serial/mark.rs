@@ -5,11 +5,8 @@ use std::marker::PhantomData;
 use crate::access::Width;
 use crate::bitmap::Bitmap;
 use crate::references::{self, Discovery, Tracer};
-use crate::scan::{self, Slot, Slots};
+use crate::scan::{self, PrefetchQueue, Slot, Slots};
 use crate::{CollectionKind, Host, ObjRef, ShapeKind};
-
-/// An object waits this many turns between being prefetched and being scanned.
-const PREFETCH_DISTANCE: usize = 8;
 
 struct Marker<'a, W> {
     live: &'a mut Bitmap,
@@ -48,18 +45,9 @@ impl<W: Width> Marker<'_, W> {
     }
 
     fn drain(&mut self) {
-        let mut waiting = [None; PREFETCH_DISTANCE];
-        let (mut entered, mut left) = (0, 0);
+        let mut queue = PrefetchQueue::new();
         loop {
-            while entered - left < PREFETCH_DISTANCE
-                && let Some(object) = self.stack.pop()
-            {
-                scan::prefetch(object.field(crate::layout::CLASS_WORD_OFFSET));
-                waiting[entered % PREFETCH_DISTANCE] = Some(object);
-                entered += 1;
-            }
-            if let Some(object) = waiting[left % PREFETCH_DISTANCE].take() {
-                left += 1;
+            if let Some(object) = queue.next(&mut self.stack, ObjRef::address) {
                 self.scan(object);
             } else if let Some(elements) = self.arrays.pop() {
                 self.scan_elements(elements);
@@ -77,7 +65,7 @@ impl<W: Width> Marker<'_, W> {
             self.mark(shape.mirror());
         }
         match shape.kind() {
-            ShapeKind::Instance => scan::for_each_field(object, |slot| self.mark(slot.get::<W>())),
+            ShapeKind::Instance => scan::for_each_field(object, shape, |slot| self.mark(slot.get::<W>())),
             ShapeKind::PrimitiveArray => {}
             ShapeKind::ObjectArray => self.scan_elements(Slots::of_array::<W>(object)),
             ShapeKind::Mirror | ShapeKind::Reference(_) => self.scan_special(object),

@@ -18,7 +18,7 @@ use crate::cards::card_start;
 use crate::collector::{Outcome, Roots};
 use crate::layout::MAX_AGE;
 use crate::references::{self, Discovery, Tracer};
-use crate::scan::{self, Slot, Slots};
+use crate::scan::{self, PrefetchQueue, Slot, Slots};
 use crate::{Address, AgeTable, CollectionKind, ObjRef, ShapeKind};
 
 /// In the low bits of a mark: the rest is the address of the copy.
@@ -26,6 +26,8 @@ const FORWARDED: u64 = 0b011;
 /// As a lock word: the object stays. Its hash and age are intact.
 const SELF_FORWARDED: u32 = 0b111;
 const AGE_SHIFT: u32 = 32;
+/// How far ahead of a copy its destination is fetched.
+const COPY_PREFETCH_BYTES: usize = 512;
 /// The least that the old generation grows by.
 const GROWTH_STEP: usize = 256 << 10;
 
@@ -38,8 +40,8 @@ struct Scavenger<'a, W> {
     survivor_bottom: Address,
     tenuring_threshold: u32,
     ages: AgeTable,
-    /// Slots that point into eden or `from`. Each slot is pushed once.
-    stack: Vec<Slot>,
+    /// Slots that point into eden or `from`, with their targets. Each slot is pushed once.
+    stack: Vec<(Slot, ObjRef)>,
     /// Parts of long arrays that are yet to be scanned.
     arrays: Vec<Slots>,
     discovery: Discovery,
@@ -72,6 +74,7 @@ pub(super) fn run<W: Width>(generations: &Generations, roots: Roots, tenuring_th
     scavenger.scan_dirty_cards(card_start(old.end)..old.end);
     scavenger.trace_root(pending);
     host.visit_strong_roots(CollectionKind::Young, &mut |root| scavenger.trace_root(root));
+    scavenger.drain();
     scavenger.scan_dirty_cards(old.start..card_start(old.end));
 
     let enqueued_references = references::process(&mut scavenger, pending);
@@ -123,7 +126,6 @@ impl<W: Width> Scavenger<'_, W> {
     fn trace_root(&mut self, root: &mut Option<ObjRef>) {
         if let Some(object) = root.filter(|&object| self.is_condemned(object)) {
             *root = Some(self.evacuate(object));
-            self.drain();
         }
     }
 
@@ -151,24 +153,22 @@ impl<W: Width> Scavenger<'_, W> {
 
     #[inline(always)]
     fn push(&mut self, slot: Slot) {
-        let target = ObjRef::to_bits(slot.get::<W>());
-        // One comparison rules out both null and old.
-        if target.wrapping_sub(1) < self.old_bottom.as_usize() - 1 {
-            scan::prefetch(Address::new(target));
-            self.stack.push(slot);
+        if let Some(object) = slot.get::<W>().filter(|object| object.address() < self.old_bottom) {
+            self.stack.push((slot, object));
         }
     }
 
     fn drain(&mut self) {
+        let mut queue = PrefetchQueue::new();
         loop {
-            while let Some(slot) = self.stack.pop() {
-                if let Some(object) = slot.get::<W>() {
-                    let copy = self.evacuate(object);
-                    self.store(slot, Some(copy));
-                }
+            if let Some((slot, object)) = queue.next(&mut self.stack, |(_, object)| object.address()) {
+                let copy = self.evacuate(object);
+                self.store(slot, Some(copy));
+            } else if let Some(elements) = self.arrays.pop() {
+                self.scan_elements(elements);
+            } else {
+                return;
             }
-            let Some(elements) = self.arrays.pop() else { return };
-            self.scan_elements(elements);
         }
     }
 
@@ -178,7 +178,7 @@ impl<W: Width> Scavenger<'_, W> {
         if let Some(copy) = forwarded(object, mark) {
             return copy;
         }
-        let (size, age) = (object.size(), (mark >> AGE_SHIFT) as u32 & MAX_AGE);
+        let (shape, size, age) = (object.shape(), object.size(), (mark >> AGE_SHIFT) as u32 & MAX_AGE);
         let target;
         if age < self.tenuring_threshold && size <= self.survivor.end - self.survivor.start {
             target = self.survivor.start;
@@ -193,6 +193,7 @@ impl<W: Width> Scavenger<'_, W> {
         } else {
             return self.leave_in_place(object);
         }
+        scan::prefetch(target + COPY_PREFETCH_BYTES);
         // SAFETY: `target` is free memory of the object's size, and becomes an object here.
         let copy = unsafe {
             scan::move_object(object.address(), target, size);
@@ -200,8 +201,8 @@ impl<W: Width> Scavenger<'_, W> {
             object.address().write(target.as_usize() as u64 | FORWARDED);
             ObjRef::from_address(target)
         };
-        match copy.shape().kind() {
-            ShapeKind::Instance => scan::for_each_field(copy, |slot| self.push(slot)),
+        match shape.kind() {
+            ShapeKind::Instance => scan::for_each_field(copy, shape, |slot| self.push(slot)),
             ShapeKind::PrimitiveArray => {}
             _ => self.scan(copy),
         }
