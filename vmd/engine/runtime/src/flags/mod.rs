@@ -4,6 +4,8 @@
 //! any other thread exists, and manageable ones later by the attach listener or a bean. No other data is published
 //! through a flag, so relaxed ordering is enough.
 
+#[cfg(test)]
+mod page;
 mod table;
 
 pub use table::*;

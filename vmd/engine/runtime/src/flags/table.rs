@@ -131,6 +131,8 @@ declare_flags! {
     HEAP_DUMP_PATH: ccstr HeapDumpPath = "", product + manageable;
     /// Compress those dumps with gzip at this level; 0 for none.
     HEAP_DUMP_GZIP_LEVEL: intx HeapDumpGzipLevel = 0, in 0..=9, product + manageable;
+    /// Write a dump from a forked copy of the process, so that the program need not wait. HotSpot has no such flag.
+    DUMP_HEAP_FROM_SNAPSHOT: bool DumpHeapFromSnapshot = true, product + manageable;
     /// Exit with status 3 at the first `OutOfMemoryError`.
     EXIT_ON_OUT_OF_MEMORY_ERROR: bool ExitOnOutOfMemoryError = false, product;
     /// Write a crash report and dump core at the first `OutOfMemoryError`.
