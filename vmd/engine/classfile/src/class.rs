@@ -2,6 +2,7 @@
 
 use crate::access;
 use crate::attributes::Attributes;
+use crate::checks::Checker;
 use crate::code::Code;
 use crate::error::{ErrorKind, FormatError, text};
 use crate::pool::ConstantPool;
@@ -17,6 +18,9 @@ const MAGIC: u32 = 0xcafe_babe;
 pub enum Checks {
     /// Only what reading the outline needs. For the JDK's own classes.
     Trusted,
+    /// Like `Full`, but classes, fields and methods may have any names. HotSpot allows the platform and application
+    /// loaders this much, unless it runs with `-Xverify:all`.
+    RelaxedNames,
     /// All the format checks of JVMS 4.8.
     Full,
 }
@@ -102,7 +106,11 @@ pub fn parse_named<'a>(bytes: &'a [u8], checks: Checks, expected: Option<&[u8]>)
     if major < 50 && access & access::INTERFACE != 0 {
         access |= access::ABSTRACT;
     }
-    let _ = checks;
+    if checks != Checks::Trusted {
+        let checker = Checker { pool: &pool, major, class: label, checks };
+        checker.pool_entries()?;
+        checker.class_flags(access)?;
+    }
     let Some(name) = pool.class_name(this_class) else {
         return Err(FormatError::in_class(
             format_args!("Invalid this class index {this_class} in constant pool"),
@@ -130,6 +138,9 @@ pub fn parse_named<'a>(bytes: &'a [u8], checks: Checks, expected: Option<&[u8]>)
     let attributes = Attributes::read(&mut reader).ok_or_else(FormatError::truncated)?;
     let class =
         ClassFile { minor, major, access, name, this_class, super_name, interfaces, pool, fields, methods, attributes };
+    if checks != Checks::Trusted {
+        Checker { pool: &class.pool, major, class: name, checks }.declarations(&class)?;
+    }
     if !reader.is_empty() {
         return Err(FormatError::format(format!("Extra bytes at the end of class file {}", text(name))));
     }

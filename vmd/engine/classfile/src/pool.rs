@@ -67,6 +67,15 @@ pub enum Constant<'a> {
     },
 }
 
+impl Constant<'_> {
+    /// Whether `ldc` or a bootstrap argument can name it.
+    pub fn is_loadable(&self) -> bool {
+        use Constant::*;
+        let is_number = matches!(self, Integer(_) | Float(_) | Long(_) | Double(_));
+        is_number || matches!(self, Class(_) | String(_) | MethodHandle { .. } | MethodType(_) | Dynamic { .. })
+    }
+}
+
 /// A field, method or interface method reference, with its names looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemberRef<'a> {
