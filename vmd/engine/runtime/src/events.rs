@@ -1,0 +1,42 @@
+//! What the runtime tells the diagnostics.
+
+use crate::{ClassRef, Thread, World};
+use std::time::Instant;
+use vmd_heap::{Cause, CollectionEvent, CollectionStart};
+
+/// One stop of the world.
+pub struct Pause {
+    pub name: &'static str,
+    pub requested: Instant,
+    /// When the last thread had stopped.
+    pub reached: Instant,
+    pub ended: Instant,
+}
+
+/// Unless it says otherwise, a hook must not allocate in the Java heap, block or run Java code.
+pub trait Events: Sync {
+    /// The VM exists, but no class is loaded yet.
+    fn created(&self) {}
+
+    fn class_loaded(&self, _class: ClassRef, _source: Option<&str>) {}
+
+    /// The world is stopped, and the class's mirror is gone.
+    fn class_unloaded(&self, _class: ClassRef) {}
+
+    /// The heap is in flux: look only at the argument.
+    fn collection_started(&self, _start: &CollectionStart) {}
+
+    /// The world is still stopped, and the heap is whole again.
+    fn collection_finished(&self, _thread: &Thread, _world: &World, _event: &CollectionEvent) {}
+
+    /// A full collection was asked for by `cause` and is about to start; the heap is whole.
+    fn before_requested_collection(&self, _thread: &Thread, _world: &World, _cause: Cause) {}
+
+    fn paused(&self, _pause: &Pause) {}
+
+    /// An `OutOfMemoryError` for the heap or the metaspace is about to be thrown. May stop the world.
+    fn out_of_memory(&self, _thread: &Thread, _message: &str) {}
+
+    /// The process is about to end. May stop the world.
+    fn exiting(&self, _thread: &Thread) {}
+}

@@ -1,0 +1,207 @@
+//! Resolving symbolic references (JVMS 5.4.3), and remembering the outcome.
+
+mod access;
+mod constants;
+mod dynamic;
+mod members;
+
+pub(crate) use access::check_supertype_access;
+pub use access::{can_access_class, can_access_member, check_class_access};
+pub use dynamic::{CallSite, linker_method, method_type};
+pub(crate) use dynamic::{Linkers, linker_target};
+pub use members::{find_field, find_method, is_signature_polymorphic, lookup_field, lookup_method, select_special};
+
+use crate::jdk::{self, mirror};
+use crate::{Class, ClassRef, FieldRef, Handle, MethodRef, Result, Thread, Thrown, java, metaspace, strings};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::num::NonZeroU32;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use vmd_classfile::MemberRef;
+
+/// A position in the array of objects that a class keeps for its constants and call sites.
+pub type ConstantIndex = NonZeroU32;
+
+/// What a remembered object belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    /// The error of this pool entry.
+    Entry(u16),
+    /// The outcome of the `invokedynamic` in this method at this bci: an error, or its adapter and appendix.
+    CallSite(u16, u16),
+    /// Likewise for every call of this signature-polymorphic method reference.
+    Polymorphic(u16),
+    /// Why the class could not be initialised.
+    Initialization,
+}
+
+#[derive(Default)]
+pub(crate) struct Resolved {
+    /// By pool index: 0, or the address of a class, field or method, or a [`ConstantIndex`]. Each is set once.
+    entries: OnceLock<Box<[AtomicU32]>>,
+    /// How many objects are kept, and which of them have a key. Also guards the array of them against growing.
+    kept: Mutex<(u32, FxHashMap<Key, ConstantIndex>)>,
+}
+
+impl Class {
+    #[inline]
+    fn entry(&self, index: u16) -> &AtomicU32 {
+        let entries = self.resolved.entries.get_or_init(|| (0..self.pool().len()).map(|_| AtomicU32::new(0)).collect());
+        &entries[usize::from(index)]
+    }
+
+    /// The entry's value, from `resolve` the first time. A `LinkageError` is thrown again at every later attempt.
+    #[inline]
+    fn resolve_once(&'static self, thread: &Thread, index: u16, resolve: impl FnOnce() -> Result<u32>) -> Result<u32> {
+        if let known @ 1.. = self.entry(index).load(Acquire) {
+            return Ok(known);
+        }
+        thread.scope(|| {
+            if let Some(error) = self.remembered(thread, Key::Entry(index)) {
+                return Err(throw_again(thread, error));
+            }
+            let value = resolve().inspect_err(|_| self.remember_error(thread, Key::Entry(index)))?;
+            Ok(self.entry(index).compare_exchange(0, value, AcqRel, Acquire).err().unwrap_or(value))
+        })
+    }
+
+    fn remember_error(&'static self, thread: &Thread, key: Key) {
+        if thread.exception_is(java::LINKAGE) {
+            let error = thread.take_exception().expect("just seen");
+            // Without memory to remember it, the next attempt resolves afresh.
+            let _ = self.remember(thread, key, error);
+            let _ = thread.throw_object::<()>(error);
+        }
+    }
+
+    /// One of the objects that the class keeps.
+    #[inline]
+    pub fn constant(&self, thread: &Thread, index: ConstantIndex) -> Option<Handle> {
+        self.mirror().object(thread, &mirror::CONSTANTS)?.element(thread, index.get() as usize)
+    }
+
+    /// Keeps `object` for as long as the class lives.
+    pub fn keep_constant(&self, thread: &Thread, object: Option<Handle>) -> Result<ConstantIndex> {
+        let mut spare: Option<Handle> = None;
+        loop {
+            let mut kept = self.resolved.kept.lock();
+            let index = kept.0 as usize + 1;
+            let mut array = self.mirror().object(thread, &mirror::CONSTANTS);
+            let length = array.map_or(0, Handle::length);
+            if let Some(larger) = spare.filter(|spare| spare.length() > length) {
+                if let Some(old) = array {
+                    // SAFETY: both are object arrays of at least this length.
+                    unsafe { vmd_heap::access::copy_array(old.raw(), 0, larger.raw(), 0, length) };
+                }
+                array = Some(larger);
+                self.mirror().set_object(&mirror::CONSTANTS, array);
+            }
+            if let Some(array) = array.filter(|array| index < array.length()) {
+                array.set_element(index, object);
+                kept.0 += 1;
+                return Ok(ConstantIndex::new(kept.0).expect("counted from 1"));
+            }
+            drop(kept);
+            spare = Some(thread.new_array(jdk::OBJECT_ARRAY.load(thread)?, (index * 2).max(4) as i32)?);
+        }
+    }
+
+    /// Keeps `object` under `key`, unless another came first. Returns the one that is kept.
+    pub(crate) fn remember(&self, thread: &Thread, key: Key, object: Handle) -> Result<Handle> {
+        let index = self.keep_constant(thread, Some(object))?;
+        let index = *self.resolved.kept.lock().1.entry(key).or_insert(index);
+        Ok(self.constant(thread, index).expect("not null"))
+    }
+
+    pub(crate) fn remembered(&self, thread: &Thread, key: Key) -> Option<Handle> {
+        let index = *self.resolved.kept.lock().1.get(&key)?;
+        self.constant(thread, index)
+    }
+
+    /// What a class, field or method entry has resolved to.
+    ///
+    /// # Safety
+    /// `T` is what the entry's kind resolves to.
+    #[inline]
+    unsafe fn resolved<T>(&self, index: u16) -> Option<&'static T> {
+        let address = self.entry(index).load(Acquire);
+        // SAFETY: by the contract; the class's loader keeps alive whatever the class has resolved.
+        (address != 0).then(|| unsafe { metaspace::at(address) })
+    }
+
+    /// The class of a `Class` entry, if it is resolved.
+    pub fn resolved_class(&self, index: u16) -> Option<ClassRef> {
+        // SAFETY: the entry is a class.
+        self.pool().class_name(index).and_then(|_| unsafe { self.resolved(index) })
+    }
+
+    /// The field of a `Fieldref`, if it is resolved.
+    pub fn resolved_field(&self, index: u16) -> Option<FieldRef> {
+        let is_field = matches!(self.pool().get(index), vmd_classfile::Constant::FieldRef { .. });
+        // SAFETY: the entry is a field.
+        is_field.then(|| unsafe { self.resolved(index) })?
+    }
+
+    /// The method of a `Methodref` or `InterfaceMethodref`, if it is resolved.
+    #[inline]
+    pub fn resolved_method(&self, index: u16) -> Option<MethodRef> {
+        use vmd_classfile::Constant::{InterfaceMethodRef, MethodRef};
+        let is_method = matches!(self.pool().get(index), MethodRef { .. } | InterfaceMethodRef { .. });
+        // SAFETY: the entry is a method.
+        is_method.then(|| unsafe { self.resolved(index) })?
+    }
+
+    fn throw_bad_entry<T>(&self, thread: &Thread, index: u16) -> Result<T> {
+        thread.throw(java::CLASS_FORMAT, format!("Invalid constant pool index {index} in class file {self:?}"))
+    }
+
+    pub fn resolve_class(&'static self, thread: &Thread, index: u16) -> Result<ClassRef> {
+        let Some(name) = self.pool().class_name(index) else { return self.throw_bad_entry(thread, index) };
+        let address = self.resolve_once(thread, index, || {
+            if self.file.as_ref().is_some_and(|file| file.this_class == index) {
+                return Ok(self.address());
+            }
+            let class = self.loader.load(thread, name)?;
+            check_class_access(thread, self, class).map(|()| class.address())
+        })?;
+        // SAFETY: the loader keeps alive every class that it has been asked for.
+        Ok(unsafe { metaspace::at(address) })
+    }
+
+    fn member_entry(&self, thread: &Thread, index: u16) -> Result<MemberRef<'static>> {
+        self.pool().member(index).map_or_else(|| self.throw_bad_entry(thread, index), Ok)
+    }
+
+    pub fn resolve_field(&'static self, thread: &Thread, index: u16) -> Result<FieldRef> {
+        self.resolve_once(thread, index, || {
+            let member = self.member_entry(thread, index)?;
+            let holder = self.resolve_class(thread, member.class_index)?;
+            find_field(thread, Some(self), holder, member.name, member.descriptor).map(metaspace::address)
+        })?;
+        self.resolved_field(index).map_or_else(|| self.throw_bad_entry(thread, index), Ok)
+    }
+
+    pub fn resolve_method(&'static self, thread: &Thread, index: u16) -> Result<MethodRef> {
+        self.resolve_once(thread, index, || {
+            let MemberRef { class_index, name, descriptor, is_interface, .. } = self.member_entry(thread, index)?;
+            let holder = self.resolve_class(thread, class_index)?;
+            find_method(thread, Some(self), holder, name, descriptor, is_interface).map(metaspace::address)
+        })?;
+        self.resolved_method(index).map_or_else(|| self.throw_bad_entry(thread, index), Ok)
+    }
+}
+
+/// Throws an error like one that was thrown before, with a new stack trace.
+fn throw_again(thread: &Thread, error: Handle) -> Thrown {
+    let message = error.object(thread, &jdk::throwable::MESSAGE).map(strings::to_string);
+    let cause = error.object(thread, &jdk::throwable::CAUSE).filter(|cause| *cause != error);
+    let _: Result<()> = match error.class() {
+        class if class.loader.is_boot() => {
+            thread.throw_caused(&crate::mutf8::text(class.name), message.as_deref(), cause)
+        }
+        _ => thread.throw_object(error),
+    };
+    Thrown
+}
