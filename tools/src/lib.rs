@@ -1,3 +1,13 @@
 //! The command-line tools, each a client of the `vmd.v1` API and a formatter, and the client code they share.
 
 pub mod client;
+pub mod jcmd;
+pub mod jinfo;
+pub mod jmap;
+pub mod jps;
+pub mod jstack;
+pub mod jstat;
+
+mod cli;
+mod manual;
+mod session;
