@@ -72,7 +72,13 @@ pub fn find_field(
         let message = format!("class {from:?} tried to access {visibility}field {declarer:?}.{name} ({places})");
         return thread.throw(java::ILLEGAL_ACCESS_ERROR, message);
     }
-    if let Some(disputed) = Constraints::violated_by(descriptor, from.loader, declarer.loader) {
+    check_field_loaders(thread, from, field).map(|()| field)
+}
+
+/// Makes `from` and the field's class mean the same by the field's type, or throws.
+pub fn check_field_loaders(thread: &Thread, from: ClassRef, field: FieldRef) -> Result<()> {
+    let (declarer, name) = (field.class, mutf8::text(field.name));
+    if let Some(disputed) = Constraints::violated_by(field.descriptor, from.loader, declarer.loader) {
         let disputed = mutf8::dotted(disputed);
         let message = format!(
             "loader constraint violation: when resolving field \"{name}\" of type {disputed}, the class loader {} of \
@@ -86,7 +92,7 @@ pub fn find_field(
         );
         return thread.throw(java::LINKAGE, message);
     }
-    Ok(field)
+    Ok(())
 }
 
 /// Resolves a method or, with `is_interface`, an interface method. With `from`, that class's access and loader

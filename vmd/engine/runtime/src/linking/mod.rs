@@ -9,7 +9,9 @@ pub(crate) use access::check_supertype_access;
 pub use access::{can_access_class, can_access_member, check_class_access};
 pub use dynamic::{CallSite, linker_method, method_type};
 pub(crate) use dynamic::{Linkers, linker_target};
-pub use members::{find_field, find_method, is_signature_polymorphic, lookup_field, lookup_method, select_special};
+pub use members::{
+    check_field_loaders, find_field, find_method, is_signature_polymorphic, lookup_field, lookup_method, select_special,
+};
 
 use crate::jdk::{self, mirror};
 use crate::{Class, ClassRef, FieldRef, Handle, MethodRef, Result, Thread, Thrown, java, metaspace, strings};
