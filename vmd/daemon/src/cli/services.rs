@@ -1,0 +1,172 @@
+//! The commands that act on services.
+
+use std::env;
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use vmd_proto::v1;
+use vmd_proto::v1::service_exit::Cause;
+
+use super::{daemon, output};
+use crate::service::{Engine, Restart, check_name};
+use crate::units::{Size, Span};
+
+#[derive(clap::Args)]
+pub struct Start {
+    /// A letter, then letters, digits, - and _
+    name: String,
+    /// Which JVM runs it
+    #[arg(long, value_enum, default_value_t)]
+    engine: Engine,
+    /// When to start it again, after a pause that grows
+    #[arg(long, value_enum, default_value_t)]
+    restart: Restart,
+    /// Set a variable, or pass on your own if there is no =; repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// The working directory [default: the current one, if the daemon is local]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Run as this user
+    #[arg(long)]
+    user: Option<String>,
+    /// The JDK to use [default: the daemon's JAVA_HOME, then its PATH]
+    #[arg(long, value_name = "DIR")]
+    java_home: Option<PathBuf>,
+    /// The time between SIGTERM and SIGKILL [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    stop_timeout: Option<Span>,
+    /// Limit open files
+    #[arg(long, value_name = "COUNT")]
+    max_open_files: Option<u64>,
+    /// Limit the size of core files
+    #[arg(long, value_name = "SIZE")]
+    max_core_size: Option<Size>,
+    /// Limit the memory of the VM and its children, such as 512m; needs cgroups
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<Size>,
+    /// Limit their processor time, such as 1.5; needs cgroups
+    #[arg(long, value_name = "CORES")]
+    max_cpus: Option<f64>,
+    /// What would follow `java`
+    #[arg(last = true, required = true, value_name = "JAVA-ARGS")]
+    args: Vec<String>,
+}
+
+fn variable(setting: String) -> Result<(String, String)> {
+    match setting.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => env::var(&setting).with_context(|| format!("cannot pass on {setting}")).map(|value| (setting, value)),
+    }
+}
+
+impl Start {
+    fn into_request(self) -> Result<v1::CreateServiceRequest> {
+        check_name(&self.name)?;
+        let is_local = daemon::is_local()?;
+        let path = |path: Option<&Path>| -> Result<String> {
+            let Some(path) = path else { return Ok(String::new()) };
+            let path =
+                if is_local { std::path::absolute(path).context("cannot find the directory")? } else { path.into() };
+            path.to_str().map(String::from).with_context(|| format!("{} is not UTF-8", path.display()))
+        };
+        let spec = v1::ServiceSpec {
+            engine: v1::Engine::from(self.engine).into(),
+            dir: path(self.dir.as_deref().or(is_local.then_some(Path::new("."))))?,
+            java_home: path(self.java_home.as_deref())?,
+            args: self.args,
+            env: self.env.into_iter().map(variable).collect::<Result<_>>()?,
+            user: self.user.unwrap_or_default(),
+            restart: v1::RestartPolicy::from(self.restart).into(),
+            stop_timeout: self.stop_timeout.map(|span| span.0.try_into()).transpose()?,
+            max_open_files: self.max_open_files,
+            max_core_bytes: self.max_core_size.map(|size| size.0),
+            max_memory_bytes: self.max_memory.map(|size| size.0),
+            max_cpus: self.max_cpus,
+        };
+        Ok(v1::CreateServiceRequest { name: self.name, spec: Some(spec) })
+    }
+}
+
+/// The VM did start, so its having failed already is no failure of the command. But it should not go unseen.
+fn announce(service: &v1::Service) -> Result<()> {
+    writeln!(stdout(), "{}", service.pid)?;
+    if let (None, Some(exit)) = (service.uptime, service.last_exit)
+        && exit.cause != Some(Cause::Code(0))
+    {
+        let name = &service.name;
+        eprintln!("vmd: {name} has already ended ({}); `vmd logs {name}` shows why", output::exit(&exit));
+    }
+    Ok(())
+}
+
+pub async fn start(start: Start) -> Result<()> {
+    let request = start.into_request()?;
+    announce(daemon::connect_or_start().await?.create_service(request).await?.get_ref())
+}
+
+pub async fn restart(name: String) -> Result<()> {
+    announce(daemon::connect().await?.restart_service(v1::RestartServiceRequest { name }).await?.get_ref())
+}
+
+pub async fn stop(name: String) -> Result<()> {
+    daemon::connect().await?.stop_service(v1::StopServiceRequest { name }).await?;
+    Ok(())
+}
+
+pub async fn remove(name: String, force: bool) -> Result<()> {
+    let mut daemon = daemon::connect().await?;
+    if force {
+        daemon.stop_service(v1::StopServiceRequest { name: name.clone() }).await?;
+    }
+    daemon.delete_service(v1::DeleteServiceRequest { name }).await?;
+    Ok(())
+}
+
+pub async fn wait(name: String) -> Result<ExitCode> {
+    let service = daemon::connect().await?.wait_service(v1::WaitServiceRequest { name }).await?.into_inner();
+    let status = match service.last_exit.map(|exit| exit.cause) {
+        _ if !service.launch_error.is_empty() => bail!(service.launch_error),
+        Some(Some(Cause::Code(code))) => code,
+        Some(Some(Cause::Signal(signal))) => 128 + signal,
+        Some(None) => bail!("{} ended while its keeper was gone, so its exit status is unknown", service.name),
+        None => bail!("{} was stopped before it ran", service.name),
+    };
+    writeln!(stdout(), "{status}")?;
+    Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+pub async fn list(json: bool) -> Result<()> {
+    let services = daemon::connect().await?.list_services(v1::ListServicesRequest {}).await?.into_inner().services;
+    if json {
+        output::print_json(services.iter().map(output::service_json))
+    } else {
+        output::print_table(output::SERVICE_COLUMNS, services.iter().map(output::service_row))
+    }
+}
+
+pub async fn logs(name: String, follow: bool, tail_lines: Option<u32>) -> Result<()> {
+    let request = v1::StreamLogsRequest { name, follow, tail_lines };
+    let mut chunks = daemon::connect().await?.stream_logs(request).await?.into_inner();
+    while let Some(chunk) = chunks.message().await? {
+        stdout().write_all(&chunk.data)?;
+        stdout().flush()?;
+    }
+    Ok(())
+}
+
+pub async fn events(name: Option<String>, since: Option<Span>, json: bool) -> Result<()> {
+    let since = since.map(|span| span.0.try_into()).transpose()?;
+    let request = v1::StreamEventsRequest { name: name.unwrap_or_default(), since };
+    let mut events = daemon::connect().await?.stream_events(request).await?.into_inner();
+    while let Some(event) = events.message().await? {
+        writeln!(
+            stdout(),
+            "{}",
+            if json { output::event_json(&event).to_string() } else { output::event_line(&event) }
+        )?;
+    }
+    Ok(())
+}
