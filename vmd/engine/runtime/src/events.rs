@@ -13,6 +13,14 @@ pub struct Pause {
     pub ended: Instant,
 }
 
+/// The first value of a counter that Java code publishes.
+#[derive(Clone, Copy)]
+pub enum CounterValue<'a> {
+    Long(i64),
+    /// The capacity includes a terminating zero.
+    Text { text: &'a [u8], capacity: usize },
+}
+
 /// Unless it says otherwise, a hook must not allocate in the Java heap, block or run Java code.
 pub trait Events: Sync {
     /// The VM exists, but no class is loaded yet.
@@ -36,6 +44,16 @@ pub trait Events: Sync {
 
     /// An `OutOfMemoryError` for the heap or the metaspace is about to be thrown. May stop the world.
     fn out_of_memory(&self, _thread: &Thread, _message: &str) {}
+
+    /// Publishes a counter, and gives the bytes of its value, which last for good. The codes are the counter file's.
+    fn create_counter(&self, _name: &str, _variability: u8, _unit: u8, _value: CounterValue) -> Option<*mut [u8]> {
+        None
+    }
+
+    /// The block of all published counters.
+    fn counters(&self) -> Option<*mut [u8]> {
+        None
+    }
 
     /// The process is about to end. May stop the world.
     fn exiting(&self, _thread: &Thread) {}

@@ -13,6 +13,7 @@ pub mod compiled;
 pub mod events;
 pub mod exceptions;
 pub mod flags;
+pub mod foreign;
 pub mod frames;
 pub mod gc;
 pub mod handles;

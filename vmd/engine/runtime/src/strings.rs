@@ -41,6 +41,15 @@ pub fn to_utf16(string: Handle) -> Vec<u16> {
     with_units(string, |units| units.collect())
 }
 
+/// The range must lie within the string.
+pub fn part_to_utf16(string: Handle, range: std::ops::Range<usize>) -> Vec<u16> {
+    // SAFETY: the bytes are copied at once.
+    match unsafe { contents(string.raw()) } {
+        (LATIN1, bytes) => bytes[range].iter().map(|&byte| byte.into()).collect(),
+        (_, bytes) => bytes.as_chunks().0[range].iter().map(|&pair| u16::from_ne_bytes(pair)).collect(),
+    }
+}
+
 pub fn to_mutf8(string: Handle) -> Vec<u8> {
     // SAFETY: the bytes are copied at once.
     match unsafe { contents(string.raw()) } {

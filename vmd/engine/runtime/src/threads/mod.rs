@@ -95,6 +95,7 @@ pub struct Thread {
     slots: RefCell<Option<Region>>,
     pub blocked_on_monitors: Delays,
     pub waited: Delays,
+    pub jni: crate::foreign::JniState,
 }
 
 // SAFETY: other threads use only the atomics, except while the world is stopped; `set_status` also reads `object`,
@@ -153,6 +154,7 @@ impl Thread {
             slots: RefCell::default(),
             blocked_on_monitors: Delays::default(),
             waited: Delays::default(),
+            jni: Default::default(),
         }
     }
 
