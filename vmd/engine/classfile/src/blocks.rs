@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::code::Code;
 use crate::instruction::{Instruction, Instructions};
 
+/// Straight-line code is cut about this often, in bytes, so that replaying a block stays cheap.
+const LONGEST_RUN: usize = 256;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Blocks {
     /// Where each block starts, then where the last whole instruction ends.
@@ -28,7 +31,8 @@ impl Blocks {
         for instruction in Instructions::new(bytes) {
             end = instruction.next_bci();
             instruction.targets().for_each(&mut mark);
-            if !instruction.falls_through() || instruction.branch_target().is_some() {
+            let ends_run = instruction.bci / LONGEST_RUN != end / LONGEST_RUN;
+            if ends_run || !instruction.falls_through() || instruction.branch_target().is_some() {
                 mark(end);
             }
         }

@@ -91,7 +91,7 @@ struct State {
 }
 
 /// The state before each instruction. To give HotSpot's text it sweeps the code in order, lets the latest path
-/// decide `assigned`, and stops as soon as `goal` is reached, rather than at a fixed point.
+/// decide `assigned`, and stops when a sweep arrives at `goal`, rather than at a fixed point.
 fn trace_sources(pool: &ConstantPool<'_>, code: &Code<'_>, goal: usize) -> BTreeMap<usize, State> {
     let mut states = BTreeMap::from([(0, State::default())]);
     for handler in code.handlers {
@@ -102,7 +102,7 @@ fn trace_sources(pool: &ConstantPool<'_>, code: &Code<'_>, goal: usize) -> BTree
         let known = states.len();
         for instruction in code.instructions() {
             work += 1;
-            if states.contains_key(&goal) || work > MAX_WORK {
+            if (instruction.bci == goal && states.contains_key(&goal)) || work > MAX_WORK {
                 return states;
             }
             let Some(mut state) = states.get(&instruction.bci).cloned() else { continue };
@@ -168,7 +168,7 @@ impl<'a> Namer<'a> {
             IALOAD | AALOAD => {
                 let array = self.expression(source.bci, 1, fewer_links);
                 let index = self.expression(source.bci, 0, links);
-                format!("{}[{}]", array.as_deref().unwrap_or("..."), index.as_deref().unwrap_or("..."))
+                format!("{}[{}]", array.as_deref().unwrap_or("<array>"), index.as_deref().unwrap_or("..."))
             }
             GETSTATIC => format!("{}.{}", class_name(member()?.class_name), text(member()?.name)),
             GETFIELD => match self.expression(source.bci, 0, fewer_links) {

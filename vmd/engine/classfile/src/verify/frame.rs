@@ -59,7 +59,8 @@ impl<C: Classes> Verifier<'_, '_, C> {
     /// Pops a whole value that is assignable to `expected`.
     pub(super) fn pop(&mut self, expected: Type) -> Verified<C, Type> {
         if let Some(half) = expected.second_half() {
-            self.pop(half)?;
+            // Half a value is an underflow, whatever its type.
+            self.pop(if self.frame.stack.len() < 2 { Type::Top } else { half })?;
         }
         let found = self.pop_slot()?;
         if self.is_assignable(found, expected)? {
@@ -73,7 +74,7 @@ impl<C: Classes> Verifier<'_, '_, C> {
         let (found, half) = (self.frame.local(slot), expected.and_then(Type::second_half));
         if slot + usize::from(half.is_some()) >= self.max_locals {
             let message =
-                if half.is_some() { "get long/double overflows locals" } else { "Illegal local variable number" };
+                if half.is_some() { "get long/double overflows locals" } else { "Local variable table overflow" };
             return Err(invalid_because(message, format!("Local index {slot} is invalid")));
         }
         let is_whole = half.is_none_or(|half| self.frame.local(slot + 1) == half);

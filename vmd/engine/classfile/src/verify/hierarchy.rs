@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use super::types::{Element, Name, Type};
-use super::{Classes, Failure, Verified, Verifier};
+use super::{Classes, Failure, Strategy, Verified, Verifier};
 use crate::access;
 use crate::pool::MemberRef;
 
@@ -23,6 +23,11 @@ impl<C: Classes> Verifier<'_, '_, C> {
     /// `class` and its superclasses.
     fn lineage(&self, class: C::Class) -> impl Iterator<Item = C::Class> {
         successors(Some(class), |&class| self.classes.superclass(class))
+    }
+
+    /// Whether a superclass of the current class has this name.
+    pub(super) fn is_superclass(&self, name: &[u8]) -> bool {
+        self.lineage(self.classes.current()).skip(1).any(|class| self.classes.name(class) == name)
     }
 
     #[inline]
@@ -51,6 +56,10 @@ impl<C: Classes> Verifier<'_, '_, C> {
             Type::Class(from) => {
                 let source = self.load(from)?;
                 Ok(self.lineage(source).any(|class| class == target))
+            }
+            // HotSpot's old verifier lets an array of primitives pass for any interface.
+            Type::Array { dimensions: 1, element: Element::Primitive(_) } if self.strategy == Strategy::Inference => {
+                Ok(self.classes.is_interface(target))
             }
             _ => Ok(matches!(self.names.spelling(to), b"java/lang/Cloneable" | b"java/io/Serializable")),
         }
@@ -93,9 +102,7 @@ impl<C: Classes> Verifier<'_, '_, C> {
     pub(super) fn may_access(&mut self, member: &MemberRef<'_>, holder: Type, receiver: Type) -> Verified<C, bool> {
         let Type::Class(holder) = holder else { return Ok(true) };
         let current = self.classes.current();
-        if receiver == self.this
-            || !self.lineage(current).skip(1).any(|class| self.classes.name(class) == member.class_name)
-        {
+        if receiver == self.this || !self.is_superclass(member.class_name) {
             return Ok(true);
         }
         let holder = self.load(holder)?;

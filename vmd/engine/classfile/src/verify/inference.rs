@@ -1,7 +1,8 @@
 //! Verification by type inference (JVMS 4.10.2), for class files without trustworthy stack maps.
 //!
 //! Subroutines are inlined first, so the dataflow knows nothing of them. It only checks that each former `ret` goes
-//! where the return address in its local variable leads.
+//! where the return address in its local variable leads. Each copy is checked with its own caller's types, so a few
+//! safe methods pass that HotSpot refuses.
 
 use super::frame::Frame;
 use super::types::Type;

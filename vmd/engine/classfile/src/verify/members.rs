@@ -2,7 +2,7 @@
 
 use super::frame::BAD_STACK;
 use super::types::Type;
-use super::{Classes, Verified, Verifier, invalid, require};
+use super::{Classes, Strategy, Verified, Verifier, invalid, require};
 use crate::code::Code;
 use crate::descriptor::{self, Parameters};
 use crate::error::text;
@@ -103,6 +103,9 @@ impl<'a, C: Classes> Verifier<'a, '_, C> {
 
     fn check_super_call(&mut self, method: &MemberRef<'_>, holder: Type) -> Verified<C> {
         let name = method.class_name;
+        if self.strategy == Strategy::Inference {
+            return require(holder == self.this || self.is_superclass(name), "Illegal use of nonvirtual function call");
+        }
         if holder == self.this || self.class.super_name == Some(name) || self.class.interfaces.contains(&name) {
             return Ok(());
         }

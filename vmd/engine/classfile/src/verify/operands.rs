@@ -31,11 +31,7 @@ impl<'a, C: Classes> Verifier<'a, '_, C> {
             starts[instruction.bci] = true;
             self.bci = instruction.next_bci();
         }
-        match code.bytes[self.bci..] {
-            [] => {}
-            [WIDE, second, _, _, ..] if second != IINC => return Err(invalid("Bad wide instruction")),
-            _ => return Err(invalid("Bad instruction")),
-        }
+        require(self.bci == code.bytes.len(), "Bad instruction")?;
         self.bci = 0;
         Ok(Starts(starts))
     }

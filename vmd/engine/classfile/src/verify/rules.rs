@@ -3,7 +3,7 @@
 
 use super::frame::BAD_STACK;
 use super::types::{Element, Type};
-use super::{Classes, Verified, Verifier, invalid, require};
+use super::{Classes, Strategy, Verified, Verifier, invalid, require};
 use crate::code::Code;
 use crate::descriptor::{self, BasicType};
 use crate::effect::{SlotKind, numeric_signature};
@@ -50,6 +50,7 @@ impl<C: Classes> Verifier<'_, '_, C> {
             IFEQ..=IFLE | TABLESWITCH | LOOKUPSWITCH => self.pop(Type::Int).map(drop),
             IF_ICMPEQ..=IF_ICMPLE => (0..2).try_for_each(|_| self.pop(Type::Int).map(drop)),
             IF_ACMPEQ | IF_ACMPNE => (0..2).try_for_each(|_| self.pop_reference().map(drop)),
+            MONITORENTER | MONITOREXIT if self.strategy == Strategy::Inference => self.pop(self.object).map(drop),
             IFNULL | IFNONNULL | MONITORENTER | MONITOREXIT => self.pop_reference().map(drop),
             IRETURN..=RETURN => self.leave_method(opcode),
             GETSTATIC..=PUTFIELD => self.access_field(instruction),
