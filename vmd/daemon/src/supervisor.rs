@@ -231,7 +231,8 @@ impl Supervisor {
         }
         let lock = lock::try_acquire(&service.dir.lock()).with_context(|| format!("cannot lock {name}"))?;
         let Some(lock) = lock else { return Ok(()) };
-        document::remove_unfinished(service.dir.path()).with_context(|| format!("cannot tidy {name}"))?;
+        let tidied = document::remove_unfinished(service.dir.path()).and_then(|()| service.dir.create());
+        tidied.with_context(|| format!("cannot prepare the directory of {name}"))?;
         let Settings { cgroup_root, logs, kept_dumps, .. } = self.settings();
         let (state, builtin_engine) = (self.state.clone(), self.builtin_engine.clone());
         Ok(keeper::spawn(&Orders { name: name.into(), state, builtin_engine, cgroup_root, logs, kept_dumps }, lock)?)

@@ -6,7 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nix::unistd::geteuid;
+use nix::sys::stat::Mode;
+use nix::unistd::{geteuid, mkfifo};
 use serde::{Deserialize, Serialize};
 
 use super::document::{self, Versioned};
@@ -104,13 +105,14 @@ impl StateDir {
 pub struct ServiceDir(PathBuf);
 
 impl ServiceDir {
+    /// Creates whatever is missing: a backup, for one, leaves out FIFOs.
     pub fn create(&self) -> io::Result<()> {
         make_dir(&self.0, PASSABLE)?;
         for private in [self.logs(), self.dumps(), self.work()] {
             make_dir(&private, PRIVATE)?;
         }
-        for fifo in [self.output(), self.wake()] {
-            nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRUSR | nix::sys::stat::Mode::S_IWUSR)?;
+        for fifo in [self.output(), self.wake()].iter().filter(|fifo| !fifo.exists()) {
+            mkfifo(fifo, Mode::S_IRUSR | Mode::S_IWUSR)?;
         }
         Ok(())
     }
