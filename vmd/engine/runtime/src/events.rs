@@ -18,7 +18,10 @@ pub struct Pause {
 pub enum CounterValue<'a> {
     Long(i64),
     /// The capacity includes a terminating zero.
-    Text { text: &'a [u8], capacity: usize },
+    Text {
+        text: &'a [u8],
+        capacity: usize,
+    },
 }
 
 /// Unless it says otherwise, a hook must not allocate in the Java heap, block or run Java code.

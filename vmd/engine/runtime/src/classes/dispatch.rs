@@ -142,7 +142,7 @@ impl Class {
     }
 
     #[cold]
-    fn select_and_remember(&'static self, thread: &Thread, method: MethodRef) -> Result<MethodRef> {
+    pub fn select_and_remember(&'static self, thread: &Thread, method: MethodRef) -> Result<MethodRef> {
         if !self.is_subtype_of(method.class) {
             return self.throw_not_implementing(thread, method.class);
         }
