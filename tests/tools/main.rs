@@ -1,0 +1,9 @@
+//! The tools against real JVMs, with the JDK's own tools as the judge. Run `tests/fetch-jdks` first.
+
+mod dumps;
+mod every_engine;
+mod extras;
+mod failures;
+mod needs_root;
+mod reach;
+mod support;
