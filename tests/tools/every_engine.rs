@@ -54,8 +54,8 @@ fn compare_counter_tools(engine: Engine) {
     let pid = &jvm.pid;
     // Its counters stand still, so every digit must agree.
     jvm.stop();
-    // The layout does not depend on the collector, so only one of them gets the rarer options.
-    let thorough = matches!(engine, HOTSPOT | Engine::Builtin);
+    // Other releases differ from 17 in the counters of their collectors.
+    let thorough = !matches!(engine, Engine::Jdk(_));
     for option in ours("jstat -options").lines().filter(|option| *option != "-gcrate") {
         if thorough || option.starts_with("-gc") {
             assert_same(&format!("jstat {option} {pid}"), str::to_owned);
@@ -104,7 +104,7 @@ fn compare_attach_tools(engine: Engine) {
     assert_same(&format!("jstack -l {pid}"), stable_stacks);
     assert_same(&format!("jinfo {pid}"), without_date);
     assert_same(&format!("jmap -histo:live {pid}"), stable_histogram);
-    if matches!(engine, HOTSPOT | Engine::Builtin) {
+    if !matches!(engine, Engine::Jdk(_)) {
         for line in ["jstack", "jstack -e -l"] {
             assert_same(&format!("{line} {pid}"), stable_stacks);
         }

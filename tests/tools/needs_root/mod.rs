@@ -106,6 +106,20 @@ fn a_private_tmp_is_crossed_in_either_direction() {
 }
 
 #[test]
+fn counters_whose_file_is_deleted_are_read_from_memory() {
+    let jvm = Jvm::start(HOTSPOT, &[]);
+    let open = vmd_attach::CounterFile::open(jvm.process.0.id()).unwrap();
+    let full_collections = || {
+        let sample = open.sample(&["sun.gc.collector.1.invocations".to_owned()], &Default::default()).unwrap();
+        sample.counters[0].value.clone().unwrap()
+    };
+    fs::remove_file(jvm.counter_file()).unwrap();
+    ours(&format!("jcmd {} GC.run", jvm.pid));
+    assert_eq!(ours_json(&format!("jstat -gc {}", jvm.pid))[0]["FGC"], 2);
+    assert_eq!(full_collections(), vmd_proto::v1::counter::Value::Number(2));
+}
+
+#[test]
 fn a_link_in_place_of_the_trigger_file_is_not_followed() {
     let mut jvm = confined(HOTSPOT, "", "mount -t tmpfs none /tmp", AS_NOBODY);
     symlink(jvm.path("planted"), format!("/proc/{0}/root/tmp/.attach_pid{0}", jvm.pid)).unwrap();

@@ -176,7 +176,9 @@ fn bytes(count: u64) -> String {
 /// As `Double.toString` writes it.
 fn java_double(value: f64) -> String {
     if value == 0.0 || (1e-3..1e7).contains(&value) {
-        return format!("{value:?}");
+        // Of two equally short forms Java takes the even one, as rounding to a given precision does.
+        let decimals = format!("{value:?}").split_once('.').map_or(1, |(_, decimals)| decimals.len());
+        return format!("{value:.decimals$}");
     }
     let text = format!("{value:E}");
     if text.contains('.') { text } else { text.replace('E', ".0E") }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -27,8 +28,8 @@ pub(crate) const VM_FLAGS: &str = "java.rt.vmFlags";
 #[derive(Debug)]
 pub struct CounterFile {
     pid: u32,
-    file: File,
-    offset: u64,
+    /// The file or the process's memory, and where in it the counters begin.
+    source: Mutex<(File, u64)>,
     size: usize,
     /// Absent when the counters were opened by path, or the caller holds the process.
     handle: Option<Handle>,
@@ -45,7 +46,7 @@ impl CounterFile {
         let action = || format!("read {}", path.display());
         let file = File::open(path).cannot(action)?;
         let size = file.metadata().cannot(action)?.len().min(MAX_SIZE) as usize;
-        Ok(Self { pid: 0, file, offset: 0, size, handle: None })
+        Ok(Self { pid: 0, source: Mutex::new((file, 0)), size, handle: None })
     }
 
     pub(crate) fn open_process(process: Process) -> Result<Self> {
@@ -84,18 +85,33 @@ impl CounterFile {
                 Err(io::Error::other("it is not a plain file of the VM's owner"))
             }
         };
-        let (file, offset) = if mapping.deleted {
+        let source = if mapping.deleted {
             let action = || format!("read the counters of {pid} from its memory, now that their file is deleted");
             (File::open(process.path("mem")).cannot(action)?, mapping.address)
         } else {
             (by_name().cannot(|| format!("open /tmp/{}, the counters of {pid}", mapping.name))?, 0)
         };
-        Ok(Self { pid, file, offset, size: mapping.size.min(MAX_SIZE) as usize, handle: None })
+        Ok(Self { pid, source: Mutex::new(source), size: mapping.size.min(MAX_SIZE) as usize, handle: None })
+    }
+
+    fn read(&self, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
+        // Our engine moves to a new file when a cleaner deletes the old one, which then stands still.
+        if self.handle.is_some() && source.0.metadata()?.nlink() == 0 {
+            let reopen = || {
+                let process = Process::open(self.pid, &Caller::default()).ok()?;
+                Self::open_mapping(&process, &process.mappings().ok()?.counters?).ok()?.source.into_inner().ok()
+            };
+            if let Some(current) = reopen() {
+                *source = current;
+            }
+        }
+        source.0.read_at(bytes, source.1)
     }
 
     pub(crate) fn with_snapshot<T>(&self, read: impl FnOnce(&Snapshot<'_>) -> T) -> Result<T> {
         let mut bytes = vec![0; self.size];
-        let length = self.file.read_at(&mut bytes, self.offset);
+        let length = self.read(&mut bytes);
         if self.handle.as_ref().is_some_and(Handle::has_exited) {
             return Err(Error::NoProcess(self.pid));
         }
@@ -117,7 +133,13 @@ impl CounterFile {
             supported: found.supported,
         };
         let mut counters: Vec<_> = self.with_snapshot(|snapshot| {
-            snapshot.counters.iter().filter(|found| selects(names, found.name)).map(convert).collect()
+            snapshot
+                .counters
+                .iter()
+                .chain(&snapshot.prologue)
+                .filter(|found| selects(names, found.name))
+                .map(convert)
+                .collect()
         })?;
         if caller.hide_arguments {
             hide_arguments(&mut counters);

@@ -22,6 +22,7 @@ const MAJOR_VERSION: u8 = 2;
 mod prologue {
     pub const BYTE_ORDER: usize = 4;
     pub const MAJOR: usize = 5;
+    pub const MINOR: usize = 6;
     pub const ACCESSIBLE: usize = 7;
     pub const USED: usize = 8;
     pub const OVERFLOW: usize = 12;

@@ -48,6 +48,8 @@ pub struct Snapshot<'a> {
     /// Whether the VM has finished starting.
     pub accessible: bool,
     pub counters: Vec<Counter<'a>>,
+    /// The prologue's fields, which the JDK's tools show as counters named `sun.perfdata.*`.
+    pub prologue: [Counter<'a>; 6],
 }
 
 impl<'a> Snapshot<'a> {
@@ -73,7 +75,23 @@ impl<'a> Snapshot<'a> {
             counters.extend(Fields { bytes, ..file }.counter());
             offset += length;
         }
-        Ok(Self { accessible: bytes[prologue::ACCESSIBLE] != 0, counters })
+        let size = |offset| file.size(offset).unwrap_or(0) as i64;
+        let fields = [
+            ("sun.perfdata.majorVersion", MAJOR_VERSION.into(), Unit::None, Variability::Constant),
+            ("sun.perfdata.minorVersion", bytes[prologue::MINOR].into(), Unit::None, Variability::Constant),
+            ("sun.perfdata.size", bytes.len() as i64, Unit::Bytes, Variability::Monotonic),
+            ("sun.perfdata.used", size(prologue::USED), Unit::Bytes, Variability::Monotonic),
+            ("sun.perfdata.overflow", size(prologue::OVERFLOW), Unit::Bytes, Variability::Monotonic),
+            ("sun.perfdata.timestamp", file.long(prologue::MODIFIED).unwrap_or(0), Unit::Ticks, Variability::Monotonic),
+        ];
+        let counter = |(name, value, unit, variability)| Counter {
+            name,
+            value: Value::Long(value),
+            unit,
+            variability,
+            supported: false,
+        };
+        Ok(Self { accessible: bytes[prologue::ACCESSIBLE] != 0, counters, prologue: fields.map(counter) })
     }
 
     /// The value of the counter with this name.
@@ -110,14 +128,18 @@ impl<'a> Fields<'a> {
         usize::try_from(if self.little_endian { i32::from_le_bytes(field) } else { i32::from_be_bytes(field) }).ok()
     }
 
+    fn long(self, offset: usize) -> Option<i64> {
+        let field = *self.bytes.get(offset..)?.first_chunk()?;
+        Some(if self.little_endian { i64::from_le_bytes(field) } else { i64::from_be_bytes(field) })
+    }
+
     fn counter(self) -> Option<Counter<'a>> {
         let name = str::from_utf8(until_nul(self.bytes.get(self.size(entry::NAME_OFFSET)?..)?)).ok()?;
-        let data = self.bytes.get(self.size(entry::DATA_OFFSET)?..)?;
+        let data = self.size(entry::DATA_OFFSET)?;
         let unit = Unit::from_code(self.bytes[entry::UNIT])?;
         let value = match (self.bytes[entry::TYPE], self.size(entry::VECTOR_LENGTH)?) {
-            (b'J', 0) if self.little_endian => Value::Long(i64::from_le_bytes(*data.first_chunk()?)),
-            (b'J', 0) => Value::Long(i64::from_be_bytes(*data.first_chunk()?)),
-            (b'B', length) if unit == Unit::String => Value::Text(until_nul(data.get(..length)?)),
+            (b'J', 0) => Value::Long(self.long(data)?),
+            (b'B', length) if unit == Unit::String => Value::Text(until_nul(self.bytes.get(data..data + length)?)),
             _ => return None,
         };
         let variability = Variability::from_code(self.bytes[entry::VARIABILITY])?;
