@@ -47,7 +47,7 @@ macro_rules! java_types {
         }
     )*};
 }
-java_types!((): drop, u8: |bits| bits as u8, i8: |bits| bits as i8, u16: |bits| bits as u16, i16: |bits| bits as i16);
+java_types!((): |_| (), u8: |bits| bits as u8, i8: |bits| bits as i8, u16: |bits| bits as u16, i16: |bits| bits as i16);
 java_types!(i32: |bits| bits as i32, i64: |bits| bits as i64, f32: |bits| f32::from_bits(bits as u32));
 java_types!(f64: f64::from_bits);
 

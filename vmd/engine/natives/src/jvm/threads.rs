@@ -7,8 +7,6 @@ use vmd_runtime::foreign::JObject;
 use vmd_runtime::threads::Status;
 use vmd_runtime::{Handle, Thread, entry, java, jdk, strings, vm};
 
-const NO_SUSPENSION: &str = "vmd-java cannot suspend or resume a thread";
-
 entry! { exported:
     fn JVM_CurrentThread(thread) -> Option<Handle> {
         Ok(thread.object())
@@ -31,12 +29,14 @@ entry! { exported:
         Ok(())
     }
 
-    fn JVM_SuspendThread(thread) {
-        thread.throw(java::UNSUPPORTED_OPERATION, NO_SUSPENSION)
+    fn JVM_SuspendThread(thread, target: JObject) {
+        thread.set_suspended(target.non_null(thread)?, true);
+        thread.poll()
     }
 
-    fn JVM_ResumeThread(thread) {
-        thread.throw(java::UNSUPPORTED_OPERATION, NO_SUSPENSION)
+    fn JVM_ResumeThread(thread, target: JObject) {
+        thread.set_suspended(target.non_null(thread)?, false);
+        Ok(())
     }
 
     /// As on HotSpot for Linux, the scheduler is not told.

@@ -14,7 +14,7 @@
 
 use super::{Thread, futex};
 use crate::events::Pause;
-use crate::vm;
+use crate::{Handle, vm};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Instant;
 
@@ -22,6 +22,8 @@ pub(super) const SAFE: u32 = 1;
 const STOP: u32 = 2;
 /// Another thread left a throwable for this one (`Thread.stop`).
 pub(super) const ASYNC_EXCEPTION: u32 = 4;
+/// The thread is to wait at its next poll in Java code (`Thread.suspend`).
+const SUSPENDED: u32 = 8;
 
 /// Spins before sleeping: most threads reach a poll within microseconds.
 const SPINS: u32 = 200;
@@ -47,16 +49,31 @@ impl Thread {
         }
     }
 
-    /// A poll in Java code: a safepoint that also delivers `Thread.stop`.
+    /// A poll in Java code: a safepoint that also delivers `Thread.suspend` and `Thread.stop`.
     #[cold]
     pub fn poll(&self) -> crate::Result<()> {
         self.safepoint();
+        while let word = self.poll_word.load(Acquire)
+            && word & SUSPENDED != 0
+        {
+            self.blocked(|| futex::wait(&self.poll_word, word | SAFE, None));
+        }
         if self.poll_word.load(Acquire) & ASYNC_EXCEPTION == 0 {
             return Ok(());
         }
         self.poll_word.fetch_and(!ASYNC_EXCEPTION, AcqRel);
         self.pending_exception.set(self.async_exception.take());
         Err(crate::Thrown)
+    }
+
+    /// `Thread.suspend` and `Thread.resume`, for the thread of `target`.
+    pub fn set_suspended(&self, target: Handle, suspended: bool) {
+        // The pause brings a target that is running Java code to a poll before this returns.
+        self.stop_the_world("ThreadSuspend", |_| match Thread::of(target) {
+            Some(thread) if suspended => thread.poll_word.fetch_or(SUSPENDED, AcqRel),
+            Some(thread) => thread.poll_word.fetch_and(!SUSPENDED, AcqRel),
+            None => 0,
+        });
     }
 
     /// Runs `wait` as a safe thread: collections go ahead meanwhile, so it must not use handles.
