@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define JNI(function, ...) (*env)->function(env, ##__VA_ARGS__)
+#define JNI(function, ...) (*env)->function(env __VA_OPT__(,) __VA_ARGS__)
 #define NATIVE(type, name, ...) JNIEXPORT type JNICALL Java_Jni_##name(JNIEnv *env, jclass self, ##__VA_ARGS__)
 #define PRIMITIVES(each) \
     each(Boolean, jboolean, z, "Z", 1) each(Byte, jbyte, b, "B", -2) each(Char, jchar, c, "C", 0xfffe) \

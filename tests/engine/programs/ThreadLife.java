@@ -67,7 +67,9 @@ public class ThreadLife {
         failing.start();
         failing.join();
 
-        Thread spinner = new Thread(() -> attempt("spin", () -> { while (true) progress++; }));
+        Thread spinner = new Thread(() -> {
+            try { while (true) progress++; } catch (ThreadDeath thrown) { System.out.println("spinner " + thrown); }
+        });
         spinner.start();
         while (progress == 0) Thread.yield();
         spinner.suspend();
