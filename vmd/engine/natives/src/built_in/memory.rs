@@ -13,8 +13,11 @@ pub fn find(name: &str) -> Option<NativeCall> {
             // SAFETY: the caller's promise.
             Ok((unsafe { libc::realloc(arguments.long(1) as *mut _, arguments.long(3) as usize) } as i64).into())
         },
-        // SAFETY: the caller's promise.
-        "freeMemory0" => |_, arguments| Ok(unsafe { libc::free(arguments.long(1) as *mut _) }.into()),
+        "freeMemory0" => |_, arguments| {
+            // SAFETY: the caller's promise.
+            unsafe { libc::free(arguments.long(1) as *mut _) };
+            Ok(Value::Void)
+        },
         "setMemory0" => |thread, arguments| {
             let (start, bytes, value) = (address(arguments, 1), arguments.long(4) as usize, arguments.int(6) as u8);
             // SAFETY: the caller's promise.

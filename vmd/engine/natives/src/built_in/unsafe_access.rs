@@ -2,7 +2,7 @@
 //! base the offset is an address. The Java caller vouches that there is a value of the type there.
 
 use super::memory::{address, guarded};
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::Ordering::{self, Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicI64, fence};
 use vmd_heap::{ObjRef, access};
 use vmd_runtime::natives::NativeCall;
@@ -43,11 +43,17 @@ pub fn find(name: &str) -> Option<NativeCall> {
         "compareAndExchangeReference" => {
             |thread, arguments| Ok(exchange_reference(thread, arguments)?.map(|found| thread.handle(found)).into())
         }
-        "loadFence" => |_, _| Ok(fence(Acquire).into()),
-        "storeFence" => |_, _| Ok(fence(Release).into()),
-        "fullFence" => |_, _| Ok(fence(SeqCst).into()),
+        "loadFence" => |_, _| order(Acquire),
+        "storeFence" => |_, _| order(Release),
+        "fullFence" => |_, _| order(SeqCst),
         _ => return None,
     })
+}
+
+#[inline(always)]
+fn order(ordering: Ordering) -> Result<Value> {
+    fence(ordering);
+    Ok(Value::Void)
 }
 
 /// A primitive as it lies in memory; `u8` stands for `boolean`.
@@ -115,17 +121,15 @@ fn found<T>((Ok(found) | Err(found)): Exchange<T>) -> T {
 fn exchange_int(thread: &Thread, arguments: Arguments) -> Result<Exchange<i32>> {
     let (expected, value) = (arguments.int(OPERAND), arguments.int(OPERAND + 1));
     // SAFETY: the caller's promise.
-    at(thread, arguments, move |place| {
-        unsafe { AtomicI32::from_ptr(place) }.compare_exchange(expected, value, SeqCst, SeqCst)
-    })
+    let exchange = move |place| unsafe { AtomicI32::from_ptr(place) }.compare_exchange(expected, value, SeqCst, SeqCst);
+    at(thread, arguments, exchange)
 }
 
 fn exchange_long(thread: &Thread, arguments: Arguments) -> Result<Exchange<i64>> {
     let (expected, value) = (arguments.long(OPERAND), arguments.long(OPERAND + 2));
     // SAFETY: the caller's promise.
-    at(thread, arguments, move |place| {
-        unsafe { AtomicI64::from_ptr(place) }.compare_exchange(expected, value, SeqCst, SeqCst)
-    })
+    let exchange = move |place| unsafe { AtomicI64::from_ptr(place) }.compare_exchange(expected, value, SeqCst, SeqCst);
+    at(thread, arguments, exchange)
 }
 
 /// Every use here ends before the next safepoint.

@@ -39,7 +39,8 @@ pub fn find(name: &str) -> Option<NativeCall> {
         "park" => park,
         "unpark" => |_, arguments| {
             let target = arguments.object(1).filter(|object| object.is_instance_of(jdk::THREAD.get()));
-            Ok(target.and_then(Thread::of).map_or((), Thread::unpark).into())
+            target.and_then(Thread::of).inspect(|thread| thread.unpark());
+            Ok(Value::Void)
         },
         "getLoadAverage0" => |thread, arguments| {
             let count = arguments.int(2);

@@ -40,6 +40,11 @@ fn find_method(class: ClassRef, name: &[u8], descriptor: &[u8]) -> Option<Method
     })
 }
 
+/// HotSpot words its errors differently for a name that it has never seen.
+fn has_method_named(class: ClassRef, name: &[u8]) -> bool {
+    class.ancestry().flat_map(|class| class.methods).any(|method| method.name == name)
+}
+
 fn method(thread: &Thread, class: JObject, name: CText, descriptor: CText, is_static: bool) -> Result<*const Method> {
     let class = class.class(thread)?;
     class.initialize(thread)?;
@@ -47,8 +52,7 @@ fn method(thread: &Thread, class: JObject, name: CText, descriptor: CText, is_st
     if let Some(method) = find_method(class, name, descriptor).filter(|method| method.is_static() == is_static) {
         return Ok(method);
     }
-    // HotSpot says more when it has seen the name somewhere.
-    let message = match class.ancestry().flat_map(|class| class.methods).any(|method| method.name == name) {
+    let message = match has_method_named(class, name) {
         true => [if is_static { b"static " } else { &[][..] }, &class.descriptor(), b".", name, descriptor].concat(),
         false => name.to_vec(),
     };
@@ -88,7 +92,11 @@ fn register(thread: &Thread, class: ClassRef, native: &NativeMethod) -> Result<(
             return Ok(());
         }
         Some(_) => "is not declared as native",
-        None => "name or signature does not match",
+        None if has_method_named(class, name) => "name or signature does not match",
+        None => {
+            let (name, descriptor) = (mutf8::text(name), mutf8::text(descriptor));
+            return thread.throw(java::NO_SUCH_METHOD, format!("Method {class:?}.{name}{descriptor} not found"));
+        }
     };
     let method = descriptor::external_method(class.name, name, descriptor);
     thread.throw(java::NO_SUCH_METHOD, format!("Method '{method}' {fault}"))
