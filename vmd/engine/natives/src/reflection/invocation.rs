@@ -3,7 +3,7 @@
 use super::conversion::{throw_mismatch, unbox, widen};
 use super::jdk::INVOCATION_TARGET;
 use super::members::{self, Executable};
-use vmd_classfile::{access, descriptor};
+use vmd_classfile::access;
 use vmd_runtime::objects::boxing;
 use vmd_runtime::{Class, Handle, MethodRef, Result, Thread, Value, java};
 
@@ -52,7 +52,7 @@ fn select(thread: &Thread, method: MethodRef, receiver: Option<Handle>) -> Resul
     }
     let target = wrapped(thread, class.select(thread, method))?;
     if target.is(access::ABSTRACT) {
-        let name = descriptor::external_method(class.name, target.name, target.descriptor);
+        let name = class.external_method(target.name, target.descriptor);
         return wrapped(thread, thread.throw(java::ABSTRACT_METHOD, format!("'{name}'")));
     }
     Ok(target)

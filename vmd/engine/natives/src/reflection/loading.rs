@@ -2,7 +2,7 @@
 
 use vmd_classfile::BasicType;
 use vmd_runtime::classes::{Definition, Hidden};
-use vmd_runtime::{Class, ClassRef, Handle, Loader, Result, Thread, java, mutf8, strings};
+use vmd_runtime::{Class, ClassRef, Handle, Loader, LoaderRef, Result, Thread, java, linking, mutf8, strings};
 
 /// The flags of `ClassLoader.defineClass0`.
 const NESTMATE: i32 = 1;
@@ -15,10 +15,19 @@ pub fn internal_name(name: Handle) -> Vec<u8> {
 }
 
 /// `Class.forName`.
-pub fn for_name(thread: &Thread, name: &[u8], loader: Option<Handle>, initialize: bool) -> Result<ClassRef> {
-    let Some(class) = Loader::of(loader).find(thread, name)? else {
+pub fn for_name(
+    thread: &Thread,
+    name: &[u8],
+    loader: LoaderRef,
+    caller: Option<ClassRef>,
+    initialize: bool,
+) -> Result<ClassRef> {
+    let Some(class) = loader.find(thread, name)? else {
         return thread.throw(java::CLASS_NOT_FOUND, mutf8::text(name));
     };
+    if let Some(caller) = caller {
+        linking::check_package_access(thread, caller, loader, class)?;
+    }
     if initialize {
         class.initialize(thread)?;
     }

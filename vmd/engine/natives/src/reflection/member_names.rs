@@ -5,7 +5,7 @@
 use super::jdk::{call_site, member_name as fields, method_type};
 use super::{jdk, members};
 use std::sync::atomic::{Ordering, fence};
-use vmd_classfile::{BasicType, access, descriptor};
+use vmd_classfile::{BasicType, access, opcode};
 use vmd_runtime::objects::boxing;
 use vmd_runtime::{Class, ClassRef, FieldRef, Handle, MethodRef, Result, Thread, Thrown, Value};
 use vmd_runtime::{java, linking, metaspace, strings, vm};
@@ -161,15 +161,15 @@ impl Query {
         let mut method = linking::find_method(thread, caller, holder, &self.name, &self.descriptor, is_interface)?;
         if method.name == b"<clinit>" || linking::is_signature_polymorphic(method) {
             return thread.throw(java::NO_SUCH_METHOD, "method resolution failed");
-        } else if method.is_static() != (kind == INVOKE_STATIC) {
-            let expectation = match kind {
-                INVOKE_STATIC => "Expected static method",
-                INVOKE_VIRTUAL => "Expecting non-static method",
-                _ => "Expected instance not static method",
-            };
-            let name = descriptor::external_method(holder.name, method.name, method.descriptor);
-            return thread.throw(java::INCOMPATIBLE_CLASS_CHANGE, format!("{expectation} '{name}'"));
-        } else if kind == INVOKE_SPECIAL {
+        }
+        let invoke = match kind {
+            INVOKE_STATIC => opcode::INVOKESTATIC,
+            INVOKE_VIRTUAL => opcode::INVOKEVIRTUAL,
+            INVOKE_INTERFACE => opcode::INVOKEINTERFACE,
+            _ => opcode::INVOKESPECIAL,
+        };
+        linking::check_method_kind(thread, invoke, holder, method)?;
+        if kind == INVOKE_SPECIAL {
             method = linking::select_special(thread, caller.unwrap_or(holder), holder, method)?;
         }
         bind_method(member, method, holder, dispatches);

@@ -158,7 +158,10 @@ impl Loader {
         }
         if file.name.starts_with(b"java/") && !self.is_privileged() {
             let package = mutf8::dotted(Package::name_of(file.name));
-            return thread.throw(java::SECURITY, format!("Prohibited package name: {package}"));
+            let loader = self.name_and_id(thread);
+            let message =
+                format!("Class loader (instance of): {loader} tried to load prohibited package name: {package}");
+            return thread.throw(java::SECURITY, message);
         }
         Ok(file)
     }
@@ -187,6 +190,9 @@ impl Loader {
             thread.check()?;
         }
         let is_hidden = definition.hidden.is_some();
+        if file.super_name == Some(file.name) {
+            return thread.throw(java::CLASS_CIRCULARITY, mutf8::text(file.name));
+        }
         thread.defining.borrow_mut().push((self, if is_hidden { b"" } else { file.name }));
         let supertypes = self.load_supertypes(thread, &file);
         thread.defining.borrow_mut().pop();

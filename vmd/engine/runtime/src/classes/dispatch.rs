@@ -7,9 +7,10 @@ use super::{Class, ClassRef, Method, MethodRef, VTABLE_OFFSET};
 use crate::exceptions::java;
 use crate::{Result, Thread, metaspace, mutf8};
 use parking_lot::Mutex;
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
-use vmd_classfile::{access, descriptor};
+use vmd_classfile::{access, descriptor, opcode};
 
 pub const NO_VTABLE_INDEX: u16 = u16::MAX;
 
@@ -85,6 +86,16 @@ pub(super) fn can_override(package: &super::Package, inherited: &Method) -> bool
         || !inherited.is(access::PRIVATE) && inherited.class.package == package
 }
 
+/// Whether the top frame is at an `invokeinterface`, or at a method handle's equivalent.
+fn is_in_interface_call(thread: &Thread) -> bool {
+    let mut current = None;
+    thread.walk(|frame| {
+        current = frame.bci.zip(frame.method.existing_body()).map(|(bci, body)| body.code.bytes[bci]);
+        ControlFlow::Break(())
+    });
+    matches!(current, Some(opcode::INVOKEINTERFACE | opcode::INVOKESTATIC))
+}
+
 impl Class {
     pub fn vtable(&self) -> &[MethodAddress] {
         // SAFETY: the block holds the vtable straight after the class.
@@ -132,6 +143,12 @@ impl Class {
         defaults
     }
 
+    /// Whether a superinterface has an instance method with a body.
+    pub(crate) fn inherits_default_methods(&self) -> bool {
+        let mut methods = self.all_interfaces.iter().flat_map(|interface| interface.methods);
+        methods.any(|method| !method.is(access::ABSTRACT | access::STATIC))
+    }
+
     /// The superinterfaces' methods of this signature that no other superinterface overrides (JVMS 5.4.3.3).
     pub fn maximally_specific(&self, name: &[u8], descriptor: &[u8]) -> Vec<MethodRef> {
         let declared = self.all_interfaces.iter().filter_map(|interface| interface.declared_method(name, descriptor));
@@ -150,13 +167,25 @@ impl Class {
             self.itable.insert(method, target);
             return Ok(target);
         }
-        match self.implementations(method)[..] {
-            [target] if !target.is(access::PUBLIC) => {
+        self.throw_unselectable(thread, method)
+    }
+
+    /// HotSpot gives a class that inherits default methods a throwing stand-in for each interface method that it lacks.
+    /// An interface call passes those by, and so fails with other words than a virtual one.
+    fn throw_unselectable<T>(&'static self, thread: &Thread, method: MethodRef) -> Result<T> {
+        let stands_in = |class: &ClassRef| class.is_subtype_of(method.class) && class.inherits_default_methods();
+        let stand_in = self.ancestry().filter(stands_in).last().filter(|_| !is_in_interface_call(thread));
+        match (&self.implementations(method)[..], stand_in) {
+            ([target], _) if !target.is(access::PUBLIC) => {
                 thread.throw(java::ILLEGAL_ACCESS_ERROR, format!("'{}'", target.external_name()))
             }
-            [] => self.throw_abstract(thread, method, None),
-            [target] => self.throw_abstract(thread, method, Some(target)),
-            ref conflicting => {
+            ([target], _) => self.throw_abstract(thread, method, Some(target)),
+            (_, None) => self.throw_abstract(thread, method, None),
+            ([], Some(class)) => {
+                let [class, name, descriptor] = [class.name, method.name, method.descriptor].map(mutf8::text);
+                thread.throw(java::ABSTRACT_METHOD, format!("Method {class}.{name}{descriptor} is abstract"))
+            }
+            (conflicting, Some(_)) => {
                 let name =
                     |method: &MethodRef| format!(" {}.{}", mutf8::text(method.class.name), mutf8::text(method.name));
                 let names: String = conflicting.iter().map(name).collect();

@@ -1,6 +1,6 @@
 //! Linking and initialising a class (JVMS 5.4, 5.5).
 
-use super::{Class, ClassRef, Constraints, Method, State};
+use super::{Class, Constraints, Method, State};
 use crate::jdk::{self, KnownClass};
 use crate::{Handle, Result, Thread, Thrown, Value, exceptions, java, linking, mutf8, strings, vm};
 use parking_lot::{Condvar, Mutex};
@@ -74,8 +74,8 @@ impl Class {
             ),
             false => format!(
                 "loader constraint violation for class {self:?}: when selecting overriding method '{}' the class \
-                 loader {own_loader} of the selected method's type {own:?} and the class loader {base_loader} for its \
-                 super type {base:?} have different Class objects for the type {name} used in the signature \
+                 loader {own_loader} of the selected method's type {own:?}, and the class loader {base_loader} for \
+                 its super type {base:?} have different Class objects for the type {name} used in the signature \
                  ({own_place}; {base_place})",
                 new.external_name(),
             ),
@@ -187,27 +187,5 @@ impl Class {
         summary.set_object(&jdk::throwable::BACKTRACE, exception.object(thread, &jdk::throwable::BACKTRACE));
         summary.set(&jdk::throwable::DEPTH, exception.get::<i32>(&jdk::throwable::DEPTH));
         self.remember(thread, linking::Key::Initialization, summary).map(drop)
-    }
-
-    /// The host of the class's nest; the class itself if its claim does not hold (JVMS 5.4.4).
-    pub fn nest_host(&'static self, thread: &Thread) -> Result<ClassRef> {
-        if let Some(host) = self.nest_host.get() {
-            return Ok(host);
-        }
-        let claim =
-            self.file.as_ref().filter(|file| file.major >= 55).and_then(|file| file.attributes.nest_host(&file.pool));
-        let host = match claim.map(|index| self.resolve_class(thread, index)) {
-            Some(Ok(host)) if host.package == self.package && host.lists_nest_member(self.name) => host,
-            Some(Err(thrown)) if thread.exception_is("java/lang/VirtualMachineError") => return Err(thrown),
-            _ => self,
-        };
-        thread.clear_exception();
-        Ok(self.nest_host.get_or_init(|| host))
-    }
-
-    fn lists_nest_member(&self, name: &[u8]) -> bool {
-        self.file.as_ref().filter(|file| file.major >= 55).is_some_and(|file| {
-            file.attributes.nest_members(&file.pool).any(|index| file.pool.class_name(index) == Some(name))
-        })
     }
 }

@@ -167,7 +167,7 @@ impl Method {
 
     /// As HotSpot's messages name it: `int java.lang.String.indexOf(int)`.
     pub fn external_name(&self) -> String {
-        descriptor::external_method(self.class.name, self.name, self.descriptor)
+        self.class.external_method(self.name, self.descriptor)
     }
 
     /// The code as the class file has it.

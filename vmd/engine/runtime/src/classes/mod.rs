@@ -22,6 +22,7 @@ mod loader;
 mod method;
 mod mirror;
 mod modules;
+mod nest;
 mod unload;
 mod verification;
 
@@ -45,7 +46,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU8, AtomicU32};
-use vmd_classfile::{Attributes, BasicType, ConstantPool, access};
+use vmd_classfile::{Attributes, BasicType, ConstantPool, access, descriptor};
 use vmd_heap::{ObjRef, Shape};
 
 pub type ClassRef = &'static Class;
@@ -225,6 +226,12 @@ impl Class {
             name.replace_range(plus..=plus, "/");
         }
         name
+    }
+
+    /// As messages name a method that is looked up in this class: `int java.lang.String.indexOf(int)`.
+    pub fn external_method(&self, name: &[u8], descriptor: &[u8]) -> String {
+        let result = descriptor::external_name(descriptor::return_descriptor(descriptor));
+        format!("{result} {self:?}.{}({})", mutf8::text(name), descriptor::external_parameters(descriptor))
     }
 
     /// As in a field descriptor: `I`, `Ljava/lang/String;` or `[I`.

@@ -7,7 +7,7 @@ use crate::linking::{self, CallSite};
 use crate::{Class, ClassRef, FieldRef, MethodRef, Result, Thread, java, jdk, metaspace, mutf8};
 use std::sync::atomic::Ordering::Release;
 use vmd_classfile::opcode::{self as code, Instruction};
-use vmd_classfile::{BasicType, Constant, access, descriptor};
+use vmd_classfile::{BasicType, Constant, access};
 
 struct Decoder<'a> {
     thread: &'a Thread,
@@ -276,18 +276,7 @@ impl Decoder<'_> {
 
     fn call(&mut self) -> Result<Cell> {
         let (thread, opcode, index) = (self.thread, self.instruction.opcode, self.instruction.pool_index());
-        let method = self.class.resolve_method(thread, index)?;
-        let member = self.class.pool().member(index).expect("resolved");
-        let holder = self.class.resolve_class(thread, member.class_index)?;
-        if method.is_static() != (opcode == code::INVOKESTATIC) {
-            let expected = match opcode {
-                code::INVOKESTATIC => "Expected static",
-                code::INVOKEVIRTUAL => "Expecting non-static",
-                _ => "Expected instance not static",
-            };
-            let name = descriptor::external_method(holder.name, method.name, method.descriptor);
-            return thread.throw(java::INCOMPATIBLE_CLASS_CHANGE, format!("{expected} method '{name}'"));
-        }
+        let (holder, method) = self.class.resolve_call(thread, opcode, index)?;
         let slots = u32::from(method.argument_slots);
         let (op, target) = match opcode {
             _ if linking::is_signature_polymorphic(method) => {

@@ -27,6 +27,7 @@ pub static METHOD_HANDLE_NATIVES: KnownClass = KnownClass::new("java/lang/invoke
 static LAMBDA_FORM: KnownClass = KnownClass::new("java/lang/invoke/LambdaForm");
 static SHUTDOWN: KnownClass = KnownClass::new("java/lang/Shutdown");
 
+pub(crate) static SECURITY_MANAGER: KnownField = SYSTEM.field("security");
 pub(crate) static SHUT_DOWN: KnownMethod = SHUTDOWN.method("shutdown", "()V");
 
 /// The fields that the VM adds to a class of the boot loader, as names and descriptors.
@@ -92,6 +93,8 @@ pub mod loader {
     pub static UNNAMED_MODULE: KnownField = CLASS_LOADER.field("unnamedModule");
     pub static PARALLEL_LOCKS: KnownField = CLASS_LOADER.field("parallelLockMap");
     pub static LOAD_CLASS: KnownMethod = CLASS_LOADER.method("loadClass", "(Ljava/lang/String;)Ljava/lang/Class;");
+    pub static CHECK_PACKAGE_ACCESS: KnownMethod =
+        CLASS_LOADER.method("checkPackageAccess", "(Ljava/lang/Class;Ljava/security/ProtectionDomain;)V");
     pub static ADD_CLASS: KnownMethod = CLASS_LOADER.method("addClass", "(Ljava/lang/Class;)V");
     pub static SYSTEM_LOADER: KnownMethod = CLASS_LOADER.method("getSystemClassLoader", "()Ljava/lang/ClassLoader;");
 }

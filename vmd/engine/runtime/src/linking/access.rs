@@ -1,7 +1,8 @@
 //! Access control (JVMS 5.4.4).
 
 use crate::classes::Module;
-use crate::{Class, ClassRef, Result, Thread, java, mutf8};
+use crate::{Class, ClassRef, Loader, Result, Thread, java, jdk, mutf8};
+use std::cell::Cell;
 use vmd_classfile::access;
 
 enum Refusal {
@@ -56,6 +57,24 @@ pub fn check_class_access(thread: &Thread, from: &Class, class: ClassRef) -> Res
         Some(refusal) => module_refusal(thread, from, class, refusal),
     };
     thread.throw(java::ILLEGAL_ACCESS_ERROR, message)
+}
+
+/// Asks the security manager, if there is one, whether code of `from` may have `class` from `loader`.
+pub fn check_package_access(thread: &Thread, from: &Class, loader: &Loader, class: ClassRef) -> Result<()> {
+    thread_local! {
+        /// The manager's own code resolves classes too, and must not be asked about those.
+        static ASKING: Cell<bool> = const { Cell::new(false) };
+    }
+    if loader.is_boot() || jdk::SYSTEM.get().mirror().object(thread, &jdk::SECURITY_MANAGER).is_none() || ASKING.get() {
+        return Ok(());
+    }
+    let domain = from.mirror().object(thread, &jdk::mirror::PROTECTION_DOMAIN);
+    let (Some(loader), Some(domain)) = (loader.object(thread), domain) else { return Ok(()) };
+    ASKING.set(true);
+    let arguments = [loader.into(), class.bottom().mirror().into(), domain.into()];
+    let verdict = jdk::loader::CHECK_PACKAGE_ACCESS.call(thread, &arguments);
+    ASKING.set(false);
+    verdict.map(drop)
 }
 
 pub(crate) fn check_supertype_access(thread: &Thread, class: &Class, supertype: ClassRef) -> Result<()> {

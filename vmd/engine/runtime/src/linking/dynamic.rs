@@ -161,7 +161,7 @@ impl Class {
             }
         };
         if !outcome.class().is_array() {
-            return Err(throw_again(thread, outcome));
+            return Err(throw_again(thread, outcome, matches!(key, Key::Polymorphic(_))));
         }
         let words = outcome.to_vec::<i32>();
         // SAFETY: the class keeps the adapter alive.

@@ -3,7 +3,7 @@
 use super::{can_access_member, dynamic};
 use crate::classes::Constraints;
 use crate::{ClassRef, FieldRef, Method, MethodRef, Result, Thread, java, jdk, mutf8};
-use vmd_classfile::{access, descriptor};
+use vmd_classfile::{access, opcode};
 
 /// The search alone, with no checks.
 pub fn lookup_field(class: ClassRef, name: &[u8], descriptor: &[u8]) -> Option<FieldRef> {
@@ -55,6 +55,17 @@ fn visibility(flags: u16) -> &'static str {
     }
 }
 
+/// The end of a refusal: where the two classes are and, for a private member, what is wrong with their nests.
+fn whereabouts(thread: &Thread, from: ClassRef, declarer: ClassRef, flags: u16) -> Result<String> {
+    let mut problems = Vec::new();
+    if flags & access::PRIVATE != 0 {
+        problems.extend(from.nest_problem(thread)?);
+        problems.extend(declarer.nest_problem(thread)?);
+    }
+    let places = from.places(thread, declarer);
+    Ok(if problems.is_empty() { format!("({places})") } else { format!("({places}), ({})", problems.join(", ")) })
+}
+
 /// Resolves a field. With `from`, that class's access and loader constraints are checked.
 pub fn find_field(
     thread: &Thread,
@@ -68,8 +79,8 @@ pub fn find_field(
     };
     let (Some(from), declarer, name) = (from, field.class, mutf8::text(name)) else { return Ok(field) };
     if !can_access_member(thread, from, holder, declarer, field.access)? {
-        let (visibility, places) = (visibility(field.access), from.places(thread, declarer));
-        let message = format!("class {from:?} tried to access {visibility}field {declarer:?}.{name} ({places})");
+        let (visibility, places) = (visibility(field.access), whereabouts(thread, from, declarer, field.access)?);
+        let message = format!("class {from:?} tried to access {visibility}field {declarer:?}.{name} {places}");
         return thread.throw(java::ILLEGAL_ACCESS_ERROR, message);
     }
     check_field_loaders(thread, from, field).map(|()| field)
@@ -110,15 +121,21 @@ pub fn find_method(
         return thread
             .throw(java::INCOMPATIBLE_CLASS_CHANGE, format!("Found {found} {holder:?}, but {expected} was expected"));
     }
-    let as_named = || descriptor::external_method(holder.name, name, descriptor);
-    let found = lookup_method(holder, name, descriptor).filter(|method| name != b"<init>" || method.class == holder);
-    let Some(method) = found else { return thread.throw(java::NO_SUCH_METHOD, format!("'{}'", as_named())) };
-    let (Some(from), declarer) = (from, method.class) else { return Ok(method) };
+    let missing = || thread.throw(java::NO_SUCH_METHOD, format!("'{}'", holder.external_method(name, descriptor)));
+    let Some(method) = lookup_method(holder, name, descriptor) else { return missing() };
+    if let Some(from) = from {
+        check_method_access(thread, from, holder, method)?;
+    }
+    if method.is_constructor() && method.class != holder { missing() } else { Ok(method) }
+}
+
+fn check_method_access(thread: &Thread, from: ClassRef, holder: ClassRef, method: MethodRef) -> Result<()> {
+    let (declarer, name) = (method.class, method.name);
     let flags = if holder.is_array() && name == b"clone" { access::PUBLIC } else { method.access };
     if !can_access_member(thread, from, holder, declarer, flags)? {
         let modifiers = [if method.is(access::ABSTRACT) { "abstract " } else { "" }, visibility(flags)].concat();
-        let (method, places) = (method.external_name(), from.places(thread, declarer));
-        let message = format!("class {from:?} tried to access {modifiers}method '{method}' ({places})");
+        let (method, places) = (method.external_name(), whereabouts(thread, from, declarer, flags)?);
+        let message = format!("class {from:?} tried to access {modifiers}method '{method}' {places}");
         return thread.throw(java::ILLEGAL_ACCESS_ERROR, message);
     }
     if let Some(disputed) = Constraints::violated_by(method.descriptor, from.loader, declarer.loader) {
@@ -126,8 +143,8 @@ pub fn find_method(
             "loader constraint violation: when resolving {}method '{}' the class loader {} of the current class, {}, \
              and the class loader {} for the method's defining class, {}, have different Class objects for the type \
              {} used in the signature ({}; {})",
-            if is_interface { "interface " } else { "" },
-            as_named(),
+            if holder.is_interface() { "interface " } else { "" },
+            holder.external_method(name, method.descriptor),
             from.loader.name_and_id(thread),
             mutf8::text(from.name),
             declarer.loader.name_and_id(thread),
@@ -138,7 +155,20 @@ pub fn find_method(
         );
         return thread.throw(java::LINKAGE, message);
     }
-    Ok(method)
+    Ok(())
+}
+
+/// Throws unless `method`, found in `holder`, is static or not as the instruction `invoke` needs it to be.
+pub fn check_method_kind(thread: &Thread, invoke: u8, holder: ClassRef, method: MethodRef) -> Result<()> {
+    let (expected, named) = match invoke {
+        _ if method.is_static() == (invoke == opcode::INVOKESTATIC) => return Ok(()),
+        opcode::INVOKESTATIC => ("Expected static", method.class),
+        opcode::INVOKESPECIAL => ("Expected instance not static", method.class),
+        opcode::INVOKEVIRTUAL => ("Expecting non-static", holder),
+        _ => ("Expected instance not static", holder),
+    };
+    let name = named.external_method(method.name, method.descriptor);
+    thread.throw(java::INCOMPATIBLE_CLASS_CHANGE, format!("{expected} method '{name}'"))
 }
 
 /// The method that an `invokespecial` in `from` runs, given the `method` that its reference to `holder` resolved to.
@@ -148,12 +178,12 @@ pub fn select_special(thread: &Thread, from: ClassRef, holder: ClassRef, method:
     let start = from.super_class.filter(|_| is_super_call).unwrap_or(holder);
     let selected =
         if start == holder { method } else { lookup_method(start, method.name, method.descriptor).unwrap_or(method) };
-    if selected.is(access::ABSTRACT) {
-        let message = format!("'{}'", descriptor::external_method(holder.name, method.name, method.descriptor));
-        return thread.throw(java::ABSTRACT_METHOD, message);
-    } else if selected.class.is_interface() && selected.class != start {
-        // Several inherited default methods may conflict.
+    if selected.class.is_interface() && selected.class != start && start.inherits_default_methods() {
+        // Several of them may conflict, or be made abstract again.
         return start.select(thread, selected);
+    } else if selected.is(access::ABSTRACT) {
+        return thread
+            .throw(java::ABSTRACT_METHOD, format!("'{}'", holder.external_method(method.name, method.descriptor)));
     }
     Ok(selected)
 }

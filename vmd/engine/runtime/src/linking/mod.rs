@@ -6,11 +6,12 @@ mod dynamic;
 mod members;
 
 pub(crate) use access::check_supertype_access;
-pub use access::{can_access_class, can_access_member, check_class_access};
+pub use access::{can_access_class, can_access_member, check_class_access, check_package_access};
 pub use dynamic::{CallSite, linker_method, method_type};
 pub(crate) use dynamic::{Linkers, linker_target};
 pub use members::{
-    check_field_loaders, find_field, find_method, is_signature_polymorphic, lookup_field, lookup_method, select_special,
+    check_field_loaders, check_method_kind, find_field, find_method, is_signature_polymorphic, lookup_field,
+    lookup_method, select_special,
 };
 
 use crate::jdk::{self, mirror};
@@ -21,7 +22,7 @@ use std::num::NonZeroU32;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use vmd_classfile::MemberRef;
+use vmd_classfile::{MemberRef, opcode};
 
 /// A position in the array of objects that a class keeps for its constants and call sites.
 pub type ConstantIndex = NonZeroU32;
@@ -62,7 +63,7 @@ impl Class {
         }
         thread.scope(|| {
             if let Some(error) = self.remembered(thread, Key::Entry(index)) {
-                return Err(throw_again(thread, error));
+                return Err(throw_again(thread, error, true));
             }
             let value = resolve().inspect_err(|_| self.remember_error(thread, Key::Entry(index)))?;
             Ok(self.entry(index).compare_exchange(0, value, AcqRel, Acquire).err().unwrap_or(value))
@@ -166,6 +167,7 @@ impl Class {
                 return Ok(self.address());
             }
             let class = self.loader.load(thread, name)?;
+            check_package_access(thread, self, self.loader, class)?;
             check_class_access(thread, self, class).map(|()| class.address())
         })?;
         // SAFETY: the loader keeps alive every class that it has been asked for.
@@ -185,6 +187,21 @@ impl Class {
         self.resolved_field(index).map_or_else(|| self.throw_bad_entry(thread, index), Ok)
     }
 
+    /// Resolves the method of the instruction `invoke`, and gives it with the class that the reference names.
+    pub fn resolve_call(&'static self, thread: &Thread, invoke: u8, index: u16) -> Result<(ClassRef, MethodRef)> {
+        let member = self.member_entry(thread, index)?;
+        let holder = self.resolve_class(thread, member.class_index)?;
+        if matches!(invoke, opcode::INVOKESTATIC | opcode::INVOKESPECIAL)
+            && member.is_interface != holder.is_interface()
+        {
+            let name = holder.external_method(member.name, member.descriptor);
+            let kind = if holder.is_interface() { "InterfaceMethodref" } else { "Methodref" };
+            return thread.throw(java::INCOMPATIBLE_CLASS_CHANGE, format!("Method '{name}' must be {kind} constant"));
+        }
+        let method = self.resolve_method(thread, index)?;
+        check_method_kind(thread, invoke, holder, method).map(|()| (holder, method))
+    }
+
     pub fn resolve_method(&'static self, thread: &Thread, index: u16) -> Result<MethodRef> {
         self.resolve_once(thread, index, || {
             let MemberRef { class_index, name, descriptor, is_interface, .. } = self.member_entry(thread, index)?;
@@ -196,9 +213,9 @@ impl Class {
 }
 
 /// Throws an error like one that was thrown before, with a new stack trace.
-fn throw_again(thread: &Thread, error: Handle) -> Thrown {
+fn throw_again(thread: &Thread, error: Handle, with_cause: bool) -> Thrown {
     let message = error.object(thread, &jdk::throwable::MESSAGE).map(strings::to_string);
-    let cause = error.object(thread, &jdk::throwable::CAUSE).filter(|cause| *cause != error);
+    let cause = error.object(thread, &jdk::throwable::CAUSE).filter(|cause| with_cause && *cause != error);
     let _: Result<()> = match error.class() {
         class if class.loader.is_boot() => {
             thread.throw_caused(&crate::mutf8::text(class.name), message.as_deref(), cause)

@@ -3,7 +3,7 @@
 use crate::reflection::{loading, modules};
 use vmd_runtime::classes::{Definition, Module};
 use vmd_runtime::foreign::{CText, JBoolean, JObject};
-use vmd_runtime::{Handle, Loader, entry, mutf8, vm};
+use vmd_runtime::{Class, Handle, Loader, entry, mutf8, vm};
 
 /// The start of a class file, whose length is the next argument.
 #[repr(transparent)]
@@ -29,8 +29,9 @@ entry! { exported:
         Ok(vm().boot_loader.find(thread, name.get().unwrap_or_default())?.map(|class| class.mirror()))
     }
 
-    fn JVM_FindClassFromCaller(thread, name: CText, initialize: JBoolean, loader: JObject, _: JObject) -> Handle {
-        Ok(loading::for_name(thread, name.get().unwrap_or_default(), loader.get(), initialize.get())?.mirror())
+    fn JVM_FindClassFromCaller(thread, name: CText, initialize: JBoolean, loader: JObject, caller: JObject) -> Handle {
+        let (loader, caller) = (Loader::of(loader.get()), caller.get().map(Class::of_mirror));
+        Ok(loading::for_name(thread, name.get().unwrap_or_default(), loader, caller, initialize.get())?.mirror())
     }
 
     fn JVM_FindLoadedClass(thread, loader: JObject, name: JObject) -> Option<Handle> {
