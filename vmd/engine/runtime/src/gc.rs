@@ -103,6 +103,7 @@ impl Host for Stopped<'_> {
             class.mirror().set(&reference::SOFT_CLOCK, now as i64);
         }
         vm.strings.lock().drop_dead();
+        compiled::after_collection(self.world, event.start.kind == CollectionKind::Full);
         if event.start.kind == CollectionKind::Full {
             vm.collections.last_full.store(now as u64, Relaxed);
             classes::unload_dead(self.world);

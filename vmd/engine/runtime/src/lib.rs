@@ -10,6 +10,7 @@ mod boot;
 mod calls;
 pub mod classes;
 pub mod compiled;
+pub mod compiler_counts;
 pub mod events;
 pub mod exceptions;
 pub mod flags;

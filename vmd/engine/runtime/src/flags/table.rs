@@ -75,8 +75,8 @@ declare_flags! {
     USE_COMPILER: bool UseCompiler = true, product;
     /// Interpret methods until they are hot. When off (`-Xcomp`), each is compiled before its first call.
     USE_INTERPRETER: bool UseInterpreter = true, product;
-    /// How many calls and loop iterations make a method hot.
-    COMPILE_THRESHOLD: intx CompileThreshold = 10_000, in 0..=1_000_000_000, product;
+    /// How many calls make a method hot. Eight iterations of its loops count as one.
+    COMPILE_THRESHOLD: intx CompileThreshold = 2000, in 0..=1_000_000_000, product;
     /// Go on interpreting while a method is compiled (off with `-Xbatch`).
     BACKGROUND_COMPILATION: bool BackgroundCompilation = true, product;
     /// Move a running loop into compiled code.
@@ -85,6 +85,14 @@ declare_flags! {
     RESERVED_CODE_CACHE_SIZE: uintx ReservedCodeCacheSize = 240 * M, in 65_536..=2_147_483_648, product;
     /// Print a line for each compilation.
     PRINT_COMPILATION: bool PrintCompilation = false, product;
+    /// Find the objects that never leave a compiled method.
+    DO_ESCAPE_ANALYSIS: bool DoEscapeAnalysis = true, product;
+    /// Keep the fields of such objects in registers, and neither allocate nor lock them.
+    ELIMINATE_ALLOCATIONS: bool EliminateAllocations = true, product;
+    /// Print each compilation's optimised graph.
+    PRINT_IDEAL: bool PrintIdeal = false, product;
+    /// Name all compiled code in `/tmp/perf-PID.map`, for Linux's `perf`.
+    DUMP_PERF_MAP_AT_EXIT: bool DumpPerfMapAtExit = false, product;
 
     // Classes and exceptions.
     /// Verify the classes of every loader but the boot loader (off with `-Xverify:none`).

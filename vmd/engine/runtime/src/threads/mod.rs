@@ -63,6 +63,8 @@ pub struct Thread {
     native_limit: Cell<usize>,
     object: Cell<Option<ObjRef>>,
     pub(crate) tlab: UnsafeCell<Tlab>,
+    /// What the runtime has just made for compiled code.
+    pub(crate) compiled_result: Cell<u64>,
     /// Where the next interpreter activation may start, and how far frames may reach.
     pub(crate) free_slot: Cell<*mut u64>,
     pub(crate) slot_limit: Cell<*mut u64>,
@@ -130,6 +132,7 @@ impl Thread {
             native_limit: Cell::default(),
             object: Cell::default(),
             tlab: UnsafeCell::default(),
+            compiled_result: Cell::default(),
             free_slot: Cell::default(),
             slot_limit: Cell::default(),
             handles: LocalHandles::default(),

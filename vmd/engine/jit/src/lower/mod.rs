@@ -1,0 +1,367 @@
+//! Lowers a graph to Cranelift's IR, and turns the result into code and tables for the runtime.
+//!
+//! Cranelift only selects instructions and allocates registers. Its optimiser stays off: the graph is optimised
+//! already, and an address computed from a reference must never move across a safepoint.
+//!
+//! Java methods use the `Winch` convention, which saves no registers, so a frame's values are all in that frame. The
+//! first argument is the method's address; all others, and the result, travel as integer bits.
+
+mod arithmetic;
+mod finish;
+mod liveness;
+mod memory;
+mod sites;
+
+use crate::ir::*;
+use crate::{Bailout, Result};
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, MemFlagsData, Type, types};
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use liveness::Liveness;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use vmd_runtime::compiled::Assembly;
+
+const MEMORY: MemFlagsData = MemFlagsData::trusted();
+/// Ends blocks that control never leaves.
+const UNREACHABLE: clif::TrapCode = clif::TrapCode::unwrap_user(1);
+/// A block that runs less often than this, relative to its loop or method, is moved out of line.
+const COLD: f32 = 0.04;
+
+type Values = SmallVec<[clif::Value; 8]>;
+
+pub struct Backend {
+    isa: OwnedTargetIsa,
+    context: cranelift_codegen::Context,
+}
+
+impl Backend {
+    pub fn new() -> Result<Backend> {
+        let mut flags = settings::builder();
+        for (name, value) in [
+            ("opt_level", "none"),
+            ("enable_verifier", "false"),
+            ("enable_pinned_reg", "true"),
+            ("preserve_frame_pointers", "true"),
+            ("unwind_info", "false"),
+        ] {
+            flags.set(name, value).expect("Cranelift has this setting");
+        }
+        let isa = cranelift_native::builder().ok().and_then(|isa| isa.finish(settings::Flags::new(flags)).ok());
+        Ok(Backend { isa: isa.ok_or(Bailout("unsupported processor"))?, context: cranelift_codegen::Context::new() })
+    }
+
+    /// `parameters` are the kinds of the arguments after the method's address.
+    pub fn compile(&mut self, graph: &Graph, parameters: &[Kind], result: Kind, is_osr: bool) -> Result<Assembly> {
+        self.context.clear();
+        self.context.func.signature = java_signature(parameters.iter().copied(), result);
+        let tables = Lowerer::new(graph, &mut self.context.func).run();
+        let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
+        finish::assemble(compiled.map_err(|_| Bailout("code generation failed"))?, tables, is_osr)
+    }
+}
+
+fn type_of(kind: Kind) -> Type {
+    match kind {
+        Kind::Int => types::I32,
+        Kind::Float => types::F32,
+        Kind::Double => types::F64,
+        Kind::Long | Kind::Ref | Kind::Void => types::I64,
+    }
+}
+
+fn signature(convention: CallConv, parameters: &[Type], result: Option<Type>) -> clif::Signature {
+    let params = parameters.iter().copied().map(clif::AbiParam::new).collect();
+    clif::Signature { params, returns: result.map(clif::AbiParam::new).into_iter().collect(), call_conv: convention }
+}
+
+fn java_signature(parameters: impl Iterator<Item = Kind>, result: Kind) -> clif::Signature {
+    let parameters: Vec<Type> = [Kind::Long].into_iter().chain(parameters).map(|kind| type_of(kind).as_int()).collect();
+    signature(CallConv::Winch, &parameters, (result != Kind::Void).then(|| type_of(result).as_int()))
+}
+
+struct Lowerer<'a> {
+    graph: &'a Graph,
+    out: FuncCursor<'a>,
+    liveness: Liveness,
+    loops: Loops,
+    /// For references that slow paths reload, this is the definition on the current path.
+    values: SecondaryMap<Value, Option<clif::Value>>,
+    reloaded: EntitySet<Value>,
+    blocks: SecondaryMap<Block, Option<clif::Block>>,
+    /// For a block with one predecessor, the definitions of its live reloaded references.
+    inherited: SecondaryMap<Block, Values>,
+    block: Block,
+    cold: bool,
+    /// The object allocated since the last safepoint. Stores into it need no card mark.
+    fresh: Option<Value>,
+    /// For a subtype test against a class in the display, the entry that it read.
+    display_entries: FxHashMap<Value, clif::Value>,
+    signatures: FxHashMap<clif::Signature, clif::SigRef>,
+    sites: sites::Sites,
+}
+
+impl<'a> Lowerer<'a> {
+    fn new(graph: &'a Graph, function: &'a mut clif::Function) -> Lowerer<'a> {
+        Lowerer {
+            graph,
+            sites: sites::Sites::new(function),
+            out: FuncCursor::new(function),
+            liveness: Liveness::of(graph),
+            loops: Loops::of(graph),
+            values: SecondaryMap::with_capacity(graph.nodes.len()),
+            reloaded: EntitySet::new(),
+            blocks: SecondaryMap::new(),
+            inherited: SecondaryMap::new(),
+            block: Block::ENTRY,
+            cold: false,
+            fresh: None,
+            display_entries: FxHashMap::default(),
+            signatures: FxHashMap::default(),
+        }
+    }
+
+    fn run(mut self) -> finish::Tables {
+        let graph = self.graph;
+        for (block, data) in &graph.blocks {
+            for &value in &data.nodes {
+                if self.preserves_registers(block, graph[value].op) {
+                    self.liveness.across[&value].iter().for_each(|&live| _ = self.reloaded.insert(live));
+                }
+            }
+        }
+        for (block, data) in &graph.blocks {
+            self.enter(block);
+            for &value in &data.nodes {
+                self.values[value] = self.node(value);
+            }
+            self.leave(&data.end);
+        }
+        self.finish_sites()
+    }
+
+    fn carried(&self, block: Block) -> Args {
+        self.liveness.at_entry[block].iter().copied().filter(|&value| self.reloaded.contains(value)).collect()
+    }
+
+    fn target(&mut self, block: Block) -> clif::Block {
+        *self.blocks[block].get_or_insert_with(|| self.out.func.dfg.make_block())
+    }
+
+    fn new_block(&mut self) -> clif::Block {
+        self.out.func.dfg.make_block()
+    }
+
+    fn switch_to(&mut self, block: clif::Block, cold: bool) {
+        self.out.func.layout.append_block(block);
+        if cold {
+            self.out.func.layout.set_cold(block);
+        }
+        self.out.goto_bottom(block);
+    }
+
+    fn parameter(&mut self, ty: Type) -> clif::Value {
+        let block = self.out.current_block().expect("a block is open");
+        self.out.func.dfg.append_block_param(block, ty)
+    }
+
+    fn enter(&mut self, block: Block) {
+        let (graph, target) = (self.graph, self.target(block));
+        let around = self.loops.innermost(block).map_or(Block::ENTRY, |found| found.header);
+        (self.block, self.fresh) = (block, None);
+        self.cold = graph[block].frequency < COLD * graph[around].frequency;
+        self.switch_to(target, self.cold);
+        if block == Block::ENTRY {
+            self.out
+                .func
+                .signature
+                .params
+                .clone()
+                .iter()
+                .for_each(|parameter| _ = self.parameter(parameter.value_type));
+        }
+        for &phi in &graph[block].phis {
+            self.values[phi] = Some(self.parameter(type_of(graph[phi].kind)));
+        }
+        for (index, value) in self.carried(block).into_iter().enumerate() {
+            let merges = graph[block].predecessors.len() > 1;
+            self.values[value] = Some(if merges { self.parameter(types::I64) } else { self.inherited[block][index] });
+        }
+    }
+
+    fn jump(&mut self, target: clif::Block, args: &[clif::Value]) {
+        let args: SmallVec<[BlockArg; 8]> = args.iter().copied().map(BlockArg::from).collect();
+        self.out.ins().jump(target, &args);
+    }
+
+    /// Goes to `rare` if `test` is not zero. Cranelift lays the second target out next.
+    fn fork(&mut self, test: clif::Value, rare: clif::Block, usual: clif::Block) {
+        self.out.ins().brif(test, rare, &[], usual, &[]);
+    }
+
+    /// Leaves for a new block if `test` is not zero, and goes on otherwise.
+    fn side_exit(&mut self, test: clif::Value) -> clif::Block {
+        let (exit, next) = (self.new_block(), self.new_block());
+        self.fork(test, exit, next);
+        self.switch_to(next, self.cold);
+        exit
+    }
+
+    fn leave(&mut self, end: &End) {
+        for &next in end.successors() {
+            self.inherited[next] = self.carried(next).into_iter().map(|value| self.value(value)).collect();
+        }
+        match *end {
+            End::Unreachable if self.out.current_block().is_some() => _ = self.out.ins().trap(UNREACHABLE),
+            End::Unreachable | End::Catch(_) => {}
+            End::Jump(next) => {
+                let mut args: Values = self.graph.phi_inputs(self.block, next).map(|input| self.value(input)).collect();
+                if self.graph[next].predecessors.len() > 1 {
+                    args.extend_from_slice(&self.inherited[next]);
+                }
+                let target = self.target(next);
+                self.jump(target, &args);
+            }
+            End::Branch { condition, likelihood, targets } => {
+                let [yes, no] = targets.map(|target| self.target(target));
+                let (rarely, rare, usual) =
+                    if likelihood < 0.5 { (condition, yes, no) } else { (condition.negated(), no, yes) };
+                let test = self.condition(rarely);
+                self.fork(test, rare, usual);
+            }
+            End::Switch { key, ref cases, ref targets } => {
+                let cases: Vec<_> = cases.iter().map(|&(key, at)| (key, self.target(targets[at as usize]))).collect();
+                let (key, default) = (self.value(key), self.target(targets[0]));
+                self.switch(key, &cases, default);
+            }
+            End::Return(value) => {
+                let result = value.map(|value| self.bits(value));
+                self.out.ins().return_(result.as_slice());
+            }
+        }
+    }
+
+    /// A table where the keys are dense, and a binary search elsewhere.
+    fn switch(&mut self, key: clif::Value, cases: &[(i32, clif::Block)], default: clif::Block) {
+        let span = cases.first().zip(cases.last()).map_or(0, |(low, high)| i64::from(high.0) - i64::from(low.0) + 1);
+        if cases.len() < 4 {
+            for &(case, target) in cases {
+                let (matches, next) = (self.out.ins().icmp_imm_s(IntCC::Equal, key, i64::from(case)), self.new_block());
+                self.fork(matches, target, next);
+                self.switch_to(next, self.cold);
+            }
+            self.jump(default, &[]);
+        } else if span <= 3 * cases.len() as i64 {
+            let mut table = vec![default; span as usize];
+            cases.iter().for_each(|&(case, target)| table[case.wrapping_sub(cases[0].0) as usize] = target);
+            let dfg = &mut self.out.func.dfg;
+            let calls: Vec<_> = table.into_iter().map(|target| dfg.block_call(target, &[])).collect();
+            let table = clif::JumpTableData::new(dfg.block_call(default, &[]), &calls);
+            let table = self.out.func.create_jump_table(table);
+            let index = self.out.ins().iadd_imm_s(key, i64::from(cases[0].0.wrapping_neg()));
+            self.out.ins().br_table(index, table);
+        } else {
+            let (low, high) = cases.split_at(cases.len() / 2);
+            let is_high = self.out.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, key, i64::from(high[0].0));
+            let high_block = self.side_exit(is_high);
+            self.switch(key, low, default);
+            self.switch_to(high_block, self.cold);
+            self.switch(key, high, default);
+        }
+    }
+
+    fn integer(&mut self, ty: Type, bits: i64) -> clif::Value {
+        self.out.ins().iconst(ty, bits & (u64::MAX >> (64 - ty.bits())).cast_signed())
+    }
+
+    fn value(&mut self, value: Value) -> clif::Value {
+        match (self.graph[value].op, self.graph[value].kind) {
+            (Op::Constant(bits), Kind::Float) => self.out.ins().f32const(f32::from_bits(bits as u32)),
+            (Op::Constant(bits), Kind::Double) => self.out.ins().f64const(f64::from_bits(bits.cast_unsigned())),
+            (Op::Constant(bits), kind) => self.integer(type_of(kind), bits),
+            (Op::Object(slot), _) => {
+                let slot = self.integer(types::I64, slot as i64);
+                self.out.ins().load(types::I64, MEMORY, slot, 0)
+            }
+            _ => self.values[value].unwrap_or_else(|| panic!("{value} is used before it is defined")),
+        }
+    }
+
+    /// A value as an integer of its size.
+    fn bits(&mut self, value: Value) -> clif::Value {
+        let (kind, value) = (self.graph[value].kind, self.value(value));
+        if kind.is_float() { self.cast(type_of(kind).as_int(), value) } else { value }
+    }
+
+    fn with_kind(&mut self, kind: Kind, bits: clif::Value) -> clif::Value {
+        if kind.is_float() { self.cast(type_of(kind), bits) } else { bits }
+    }
+
+    /// Between equal types this costs nothing, and keeps instruction selection from looking at the value's origin.
+    fn cast(&mut self, ty: Type, value: clif::Value) -> clif::Value {
+        self.out.ins().bitcast(ty, MemFlagsData::new(), value)
+    }
+
+    /// An `int` that is not negative, or the address of metadata, as 64 bits.
+    fn address(&mut self, value: Value) -> clif::Value {
+        if let Some(constant) = self.graph.constant(value) {
+            return self.integer(types::I64, constant);
+        }
+        let value = self.value(value);
+        self.out.ins().uextend(types::I64, value)
+    }
+
+    fn thread(&mut self) -> clif::Value {
+        self.out.ins().get_pinned_reg(types::I64)
+    }
+
+    fn import(&mut self, signature: clif::Signature) -> clif::SigRef {
+        let function = &mut *self.out.func;
+        *self.signatures.entry(signature).or_insert_with_key(|signature| function.import_signature(signature.clone()))
+    }
+
+    fn call_leaf(&mut self, address: usize, args: &[clif::Value], result: Option<Type>) -> Option<clif::Value> {
+        let types: SmallVec<[Type; 6]> = args.iter().map(|&arg| self.out.func.dfg.value_type(arg)).collect();
+        let signature = self.import(signature(CallConv::SystemV, &types, result));
+        let callee = self.integer(types::I64, address as i64);
+        let call = self.out.ins().call_indirect(signature, callee, args);
+        self.out.func.dfg.inst_results(call).first().copied()
+    }
+
+    fn node(&mut self, value: Value) -> Option<clif::Value> {
+        let node = &self.graph[value];
+        let (args, kind) = (&node.args[..], node.kind);
+        if node.op.is_safepoint() {
+            self.fresh = None;
+        }
+        Some(match node.op {
+            Op::Parameter(index) => {
+                let entry = self.target(Block::ENTRY);
+                self.with_kind(kind, self.out.func.dfg.block_params(entry)[usize::from(index) + 1])
+            }
+            Op::OsrSlot(index) => {
+                let entry = self.target(Block::ENTRY);
+                let slots = self.out.func.dfg.block_params(entry)[1];
+                self.out.ins().load(type_of(kind), MEMORY, slots, 8 * i32::from(index))
+            }
+            Op::Unary(op) => self.unary(op, kind, args[0]),
+            Op::Binary(op) => self.binary(op, kind, args[0], args[1]),
+            Op::Compare(unordered) => self.compare(unordered, args[0], args[1]),
+            Op::Select(test) => self.select(Condition::of(test, args), args[2], args[3]),
+            Op::FusedMultiplyAdd => {
+                let [a, b, c] = [0, 1, 2].map(|index| self.value(args[index]));
+                self.out.ins().fma(a, b, c)
+            }
+            Op::Leaf(leaf) => {
+                let args: Values = args.iter().map(|&arg| self.value(arg)).collect();
+                return self.call_leaf(leaf.address, &args, (kind != Kind::Void).then(|| type_of(kind)));
+            }
+            Op::Guard(..) | Op::Fail(_) | Op::Call(_) | Op::Runtime(_) | Op::Poll => return self.site(value),
+            _ => return self.memory(value),
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! Calls: finds the target where types, the class hierarchy, the profile or constant method handles tell it.
+
+use super::{Outcome, Parser, declared_type};
+use crate::Result;
+use crate::assumptions::{Assumption, unique_target};
+use crate::ir::*;
+use vmd_classfile::opcode::*;
+use vmd_classfile::{access, descriptor};
+use vmd_runtime::classes::{Linker, NO_VTABLE_INDEX, VTABLE_OFFSET};
+use vmd_runtime::compiled::{Reason, Request};
+use vmd_runtime::jdk::invoke;
+use vmd_runtime::{ClassRef, MethodRef, linking, metaspace};
+
+/// How a call finds the method to run.
+#[derive(Clone, Copy)]
+enum Target {
+    Exact(MethodRef),
+    /// Selected by the receiver, which is an instance of the class unless that is an interface.
+    Selected(MethodRef, ClassRef),
+}
+
+impl Parser<'_> {
+    pub(super) fn invoke(&mut self, instruction: Instruction) -> Result<()> {
+        let Some((target, appendix)) = self.link(instruction) else {
+            self.unreached();
+            return Ok(());
+        };
+        let (Target::Exact(method) | Target::Selected(method, _)) = target;
+        let mut args: Args = method.argument_types().skip(appendix.is_some().into()).map(|_| self.pop()).collect();
+        args.reverse();
+        args.extend(appendix);
+        if !matches!(instruction.opcode, INVOKESTATIC | INVOKEDYNAMIC) {
+            self.check_not_null(args[0])?;
+        }
+        let outcomes = self.call(target, &args)?;
+        self.proceed(instruction, outcomes)
+    }
+
+    /// The target and any extra argument, unless the instruction has yet to resolve them or would fail to link.
+    fn link(&mut self, instruction: Instruction) -> Option<(Target, Option<Value>)> {
+        let (caller, index) = (self.scope.method.class, instruction.pool_index());
+        let resolved = caller.resolved_method(index);
+        if resolved.is_none_or(|method| method.linker.is_none() && linking::is_signature_polymorphic(method)) {
+            let site = self.profile().at(instruction.bci).call_site()?;
+            let appendix = site.appendix.map(|index| self.out.object(caller.constant(self.thread, index)));
+            return Some((Target::Exact(site.adapter), appendix));
+        }
+        let (method, holder) = resolved.zip(caller.resolved_class(caller.pool().member(index)?.class_index))?;
+        let target = match instruction.opcode {
+            opcode if method.is_static() != (opcode == INVOKESTATIC) => return None,
+            INVOKESTATIC => self.require_initialized(method.class).then_some(Target::Exact(method))?,
+            INVOKESPECIAL if method.is_constructor() || method.is(access::PRIVATE) => Target::Exact(method),
+            INVOKESPECIAL => Target::Exact(self.profile().at(instruction.bci).direct_target()?),
+            _ => Target::Selected(method, holder),
+        };
+        Some((target, None))
+    }
+
+    /// Ends the current path. Any receiver is not null.
+    fn call(&mut self, target: Target, args: &[Value]) -> Result<Vec<Outcome>> {
+        match target {
+            _ if self.out.is_dead() => Ok(Vec::new()),
+            Target::Exact(method) => self.call_exactly(method, args),
+            Target::Selected(method, holder) => match self.bind(method, holder, args[0]) {
+                Some(target) => self.call_exactly(target, args),
+                None => self.call_by_profile(method, args),
+            },
+        }
+    }
+
+    /// The one method that the call can run, for as long as the assumptions hold.
+    fn bind(&mut self, method: MethodRef, holder: ClassRef, receiver: Value) -> Option<MethodRef> {
+        let ty = self.out.type_of(receiver);
+        if let Some(class) = ty.exact_class() {
+            return class.try_select(method);
+        } else if method.is_statically_bound() || ty.class.unwrap_or(holder).is_array() && !method.class.is_interface()
+        {
+            if holder.is_interface() && self.task.speculates {
+                // The verifier has not checked that the receiver implements it.
+                let implements = self.instance_condition(receiver, holder);
+                self.guard(implements, Reason::Fault);
+            }
+            return Some(method);
+        }
+        let known = ty.class.filter(|class| !class.is_interface() && class.is_subtype_of(holder));
+        let context = known.or(Some(holder).filter(|holder| !holder.is_interface() && !holder.is_array()))?;
+        if let Some(inherited) = context.try_select(method).filter(|inherited| inherited.is(access::FINAL)) {
+            return Some(inherited);
+        }
+        let target = unique_target(context, method).filter(|_| self.task.speculates)?;
+        self.out.constants.keep_loaded(target.class);
+        self.assumptions.push(Assumption::UniqueTarget { context, method, target });
+        Some(target)
+    }
+
+    fn call_by_profile(&mut self, method: MethodRef, args: &[Value]) -> Result<Vec<Outcome>> {
+        let (seen, mut outcomes) = (self.receivers(args[0]), Vec::new());
+        let targets = seen.classes.iter().filter_map(|&class| Some((class, class.try_select(method)?)));
+        let mut targets: Vec<_> = targets.filter(|_| !seen.many).collect();
+        let is_complete = targets.len() == seen.classes.len() && self.may_guess(Reason::Class);
+        // A test only to make a direct call pays if it spares an interface call, and cannot fail into one.
+        if !targets.iter().any(|&(_, target)| self.is_worth_knowing(target)) {
+            targets.clear();
+        }
+        for (index, &(class, target)) in targets.iter().enumerate() {
+            let matches = self.has_class(args[0], class);
+            if is_complete && index + 1 == targets.len() {
+                self.guard(matches, Reason::Class);
+            }
+            let [yes, no] = self.out.branch(matches, if index + 1 == targets.len() { 0.9 } else { 0.5 });
+            outcomes.extend(self.on_path(yes, |this| this.call(Target::Exact(target), args))?);
+            self.out.resume(no);
+        }
+        if method.vtable_index == NO_VTABLE_INDEX {
+            let callee = self.method_constant(method);
+            outcomes.extend(self.emit_call(Callee::Interface, callee, method, args)?);
+        } else {
+            let (class, offset) = (self.class_of(args[0]), VTABLE_OFFSET + 4 * usize::from(method.vtable_index));
+            let callee = self.out.op(Op::Metadata(offset as u32), Kind::Int, &[class]);
+            outcomes.extend(self.emit_call(Callee::Method, callee, method, args)?);
+        }
+        Ok(outcomes)
+    }
+
+    fn call_exactly(&mut self, method: MethodRef, args: &[Value]) -> Result<Vec<Outcome>> {
+        if let Some((target, args)) = self.linker_target(method, args) {
+            if method.linker != Some(Linker::InvokeBasic) && method.linker != Some(Linker::LinkToStatic) {
+                self.check_not_null(args[0])?;
+            }
+            return self.call(target, args);
+        }
+        if let Some(outcomes) = self.intrinsic(method, args) {
+            return Ok(outcomes);
+        }
+        if let Some(outcomes) = self.try_inline(method, args)? {
+            return Ok(outcomes);
+        }
+        let callee = self.method_constant(method);
+        Ok(self.emit_call(Callee::Method, callee, method, args)?.into_iter().collect())
+    }
+
+    /// Where a call of one of `MethodHandle`'s linkers goes, if its handle or member is a constant.
+    fn linker_target<'v>(&mut self, method: MethodRef, args: &'v [Value]) -> Option<(Target, &'v [Value])> {
+        let linker = method.linker?;
+        let (member, args) = match (linker, args) {
+            (Linker::InvokeBasic, _) => {
+                let form = self.out.known_object(args[0])?.object(self.thread, &invoke::FORM)?;
+                (form.object(self.thread, &invoke::FORM_ENTRY)?, args)
+            }
+            (_, [passed @ .., member]) => (self.out.known_object(*member)?, passed),
+            _ => return None,
+        };
+        let address =
+            Some(member.get::<i32>(&invoke::MEMBER_TARGET).cast_unsigned()).filter(|&address| address != 0)?;
+        // SAFETY: a linker's member names a method, and keeps it alive.
+        let target: MethodRef = unsafe { metaspace::at(address) };
+        self.out.constants.keep_loaded(target.class);
+        let kinds_agree = target.argument_types().map(Kind::of).eq(args.iter().map(|&arg| self.out.kind(arg)));
+        let is_selected = matches!(linker, Linker::LinkToVirtual | Linker::LinkToInterface);
+        let callee = if is_selected { Target::Selected(target, target.class) } else { Target::Exact(target) };
+        (kinds_agree && Kind::of(target.return_type) == Kind::of(method.return_type)).then_some((callee, args))
+    }
+
+    fn method_constant(&mut self, method: MethodRef) -> Value {
+        self.out.constants.keep_loaded(method.class);
+        self.out.int(method.address().cast_signed())
+    }
+
+    fn emit_call(&mut self, kind: Callee, callee: Value, method: MethodRef, args: &[Value]) -> Result<Option<Outcome>> {
+        if self.out.is_dead() {
+            return Ok(None);
+        }
+        let args: Args = [callee].into_iter().chain(args.iter().copied()).collect();
+        let ty = declared_type(method.class, descriptor::return_descriptor(method.descriptor));
+        let call = Node::new(Op::Call(kind), Kind::of(method.return_type), &args).typed(ty).at(self.state_during());
+        let result = self.throwing(call)?;
+        Ok(self.outcome(if self.out.kind(result) == Kind::Void { Value::NONE } else { result }))
+    }
+
+    /// A copy of an object that is known to be cloneable.
+    pub(super) fn clone_object(&mut self, object: Value) -> Value {
+        let ty = self.out.type_of(object);
+        let clone = Node::new(Op::Runtime(Request::Clone), Kind::Ref, &[object]).at(self.state_before());
+        self.effect(clone.typed(RefType { stable_dimensions: 0, ..ty }))
+    }
+}

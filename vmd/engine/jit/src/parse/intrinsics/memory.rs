@@ -1,0 +1,96 @@
+//! Intrinsics of `Unsafe` and of the classes behind `String`.
+
+use super::{Parser, leaves};
+use crate::ir::*;
+use vmd_classfile::{BasicType, descriptor};
+use vmd_heap::layout::ARRAY_DATA_OFFSET;
+use vmd_runtime::MethodRef;
+
+const TYPE_NAMES: [(&[u8], BasicType); 9] = [
+    (b"Reference", BasicType::Reference),
+    (b"Int", BasicType::Int),
+    (b"Long", BasicType::Long),
+    (b"Byte", BasicType::Byte),
+    (b"Boolean", BasicType::Boolean),
+    (b"Short", BasicType::Short),
+    (b"Char", BasicType::Char),
+    (b"Float", BasicType::Float),
+    (b"Double", BasicType::Double),
+];
+
+/// Splits a name such as `getIntVolatile` around its type.
+fn split_name(name: &[u8]) -> Option<(&[u8], BasicType, &[u8])> {
+    (0..name.len()).find_map(|at| {
+        TYPE_NAMES.iter().find_map(|&(word, stored)| Some((&name[..at], stored, name[at..].strip_prefix(word)?)))
+    })
+}
+
+impl Parser<'_> {
+    pub(super) fn unsafe_intrinsic(&mut self, method: MethodRef, args: &[Value]) -> Option<Value> {
+        match method.name {
+            b"fullFence" => return Some(self.out.op(Op::Fence(true), Kind::Void, &[])),
+            b"loadFence" | b"storeFence" => return Some(self.out.op(Op::Fence(false), Kind::Void, &[])),
+            b"allocateInstance" => {
+                return self.new_instance(self.known_class(args[1]).filter(|class| class.is_initialized())?);
+            }
+            _ if !method.descriptor.starts_with(b"(Ljava/lang/Object;J") => return None,
+            _ => {}
+        }
+        let ((verb, stored, mode), operands) = (split_name(method.name)?, &args[1..]);
+        let (kind, is_word) =
+            (Kind::of(stored), matches!(stored, BasicType::Int | BasicType::Long | BasicType::Reference));
+        let access = |volatile| Access { volatile, ..Access::plain(stored, Place::Raw) };
+        let atomic = |op| Node::new(Op::Atomic(op, stored), kind, operands);
+        Some(match (verb, operands.len()) {
+            (b"get", 2) => {
+                let value = self.out.op(Op::Load(access(!matches!(mode, b"" | b"Unaligned"))), kind, operands);
+                let is_set = self.out.compare_with(value, Relation::Ne, 0);
+                if stored == BasicType::Boolean { self.out.boolean(is_set) } else { value }
+            }
+            // The processor keeps stores in order, and so do the passes.
+            (b"put", 3) => self.effect(Node::new(Op::Store(access(mode == b"Volatile")), Kind::Void, operands)),
+            (b"compareAndExchange", 4) if is_word => self.effect(atomic(Atomic::CompareExchange)),
+            (b"compareAndSet" | b"weakCompareAndSet", 4) if is_word => {
+                let found = self.effect(atomic(Atomic::CompareExchange));
+                self.out.boolean(Condition::new(found, Relation::Eq, operands[2]))
+            }
+            (b"getAndSet", 3) if is_word => self.effect(atomic(Atomic::Exchange)),
+            (b"getAndAdd", 3) if is_word => self.effect(atomic(Atomic::Add)),
+            _ => return None,
+        })
+    }
+
+    fn char_place(&mut self, bytes: Value, index: Value) -> [Value; 2] {
+        let index = self.out.unary(Unary::Convert, Kind::Long, index);
+        let scaled = self.out.binary_with(Binary::Shl, index, 1);
+        [bytes, self.out.binary_with(Binary::Add, scaled, ARRAY_DATA_OFFSET as i64)]
+    }
+
+    pub(super) fn string_intrinsic(&mut self, class: &[u8], method: MethodRef, args: &[Value]) -> Option<Value> {
+        let chars = Access::plain(BasicType::Char, Place::Raw);
+        let takes_chars = descriptor::parameters(method.descriptor).any(|parameter| parameter == b"[C");
+        // These are only ever called with a string's own arrays, and with indexes that were checked.
+        let function = match (class, method.name, args.len()) {
+            (b"StringUTF16", b"getChar", _) => {
+                let place = self.char_place(args[0], args[1]);
+                return Some(self.out.op(Op::Load(chars), Kind::Int, &place));
+            }
+            (b"StringUTF16", b"putChar", _) => {
+                let [bytes, offset] = self.char_place(args[0], args[1]);
+                return Some(self.effect(Node::new(Op::Store(chars), Kind::Void, &[bytes, offset, args[2]])));
+            }
+            (b"StringLatin1", b"inflate", 5) => return self.checked_leaf(leaves::inflate as *const (), args),
+            (b"StringUTF16", b"compress", 5) => return self.checked_leaf(leaves::compress as *const (), args),
+            (b"StringUTF16", b"getChars", 5) if takes_chars => {
+                return self.checked_leaf(leaves::get_chars as *const (), args);
+            }
+            (b"StringLatin1" | b"StringUTF16", b"equals", 2) => leaves::bytes_equal as *const (),
+            (b"StringLatin1", b"compareTo", 2) => leaves::compare_latin1 as *const (),
+            (b"StringLatin1", b"indexOfChar", 4) => leaves::index_of_byte as *const (),
+            (b"StringLatin1", b"indexOf", 5) => leaves::index_of_bytes as *const (),
+            (b"StringCoding", b"hasNegatives", 3) => leaves::has_negatives as *const (),
+            _ => return None,
+        };
+        Some(self.leaf(function, false, Kind::Int, args))
+    }
+}

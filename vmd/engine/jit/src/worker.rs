@@ -1,0 +1,227 @@
+//! The compiler's thread, and the queue that feeds it.
+
+use crate::emit::Constants;
+use crate::ir::Kind;
+use crate::lower::Backend;
+use crate::policy::{self, FAILED, Jit, LOOP_QUEUED, QUEUED, TRAPPED};
+use crate::{Bailout, Result, Task, parse, passes};
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, Instant};
+use vmd_runtime::compiled::{self, CodeId, InstallError, Unit};
+use vmd_runtime::compiler_counts::{COMPILER_COUNTS, Compilation};
+use vmd_runtime::{ClassRef, Thread, flags, mutf8};
+
+/// Inlining recurses.
+const STACK_BYTES: usize = 8 << 20;
+/// A method that was compiled this often gets code that guesses nothing.
+const MAX_SPECULATIONS: u8 = 16;
+/// With `DeoptimizeALot`, all code is invalidated after this long, or after as long as compiling it took.
+const STRESS_INTERVAL: Duration = Duration::from_millis(20);
+
+pub fn jit() -> &'static Jit {
+    static JIT: LazyLock<Jit> = LazyLock::new(Jit::default);
+    &JIT
+}
+
+struct Request {
+    unit: Unit,
+    held_locks: usize,
+    since: Instant,
+    heat_then: u32,
+}
+
+impl Request {
+    /// How fast the interpreter is running it. Code that is trapping does not count its calls, and goes first.
+    fn urgency(&self, now: Instant) -> f32 {
+        let gained = policy::heat(self.unit.method).saturating_sub(self.heat_then);
+        let is_trapping = self.unit.loop_bci.is_none() && compiled::has_code(self.unit.method);
+        let assumed = if is_trapping { 2000.0 } else { 10.0 };
+        (gained as f32 + assumed) / (now.duration_since(self.since).as_secs_f32() + 0.005)
+    }
+}
+
+fn queued_flag(unit: Unit) -> u8 {
+    if unit.loop_bci.is_some() { LOOP_QUEUED } else { QUEUED }
+}
+
+#[derive(Default)]
+struct Waiting {
+    requests: Vec<Request>,
+    failed_loops: FxHashSet<Unit>,
+    /// The loop that was last found interpreted although its method has code, and how often in a row.
+    last_loop: Option<(Unit, u32)>,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    waiting: Mutex<Waiting>,
+    added: Condvar,
+    finished: Condvar,
+    /// Whether the thread could be started.
+    has_worker: OnceLock<bool>,
+}
+
+impl Queue {
+    /// Does nothing if the method is waiting already. Never reaches a safepoint.
+    pub fn add(&self, unit: Unit, held_locks: usize) {
+        let flags = &unit.method.compilation.flags;
+        if policy::has_flag(unit.method, queued_flag(unit)) || !*self.has_worker.get_or_init(start_worker) {
+            return;
+        }
+        if flags.fetch_or(queued_flag(unit), Relaxed) & queued_flag(unit) == 0 {
+            let request = Request { unit, held_locks, since: Instant::now(), heat_then: policy::heat(unit.method) };
+            self.waiting.lock().requests.push(request);
+            self.added.notify_one();
+        }
+    }
+
+    /// The caller keeps the method's class alive.
+    pub fn wait_for(&self, thread: &Thread, unit: Unit) {
+        thread.blocked(|| {
+            self.finished.wait_while(&mut self.waiting.lock(), |_| policy::has_flag(unit.method, queued_flag(unit)))
+        });
+    }
+
+    pub fn has_failed(&self, unit: Unit) -> bool {
+        self.waiting.lock().failed_loops.contains(&unit)
+    }
+
+    /// Counts a report of the loop, and tells whether there have been enough for code of its own to pay.
+    pub fn loops_again(&self, unit: Unit) -> bool {
+        const ENOUGH: u32 = 16;
+        let last = &mut self.waiting.lock().last_loop;
+        let count = last.filter(|last| last.0.method == unit.method).map_or(1, |last| last.1 + 1);
+        *last = Some((unit, count));
+        count >= ENOUGH
+    }
+
+    pub fn forget(&self, dead: &FxHashSet<ClassRef>) {
+        let mut waiting = self.waiting.lock();
+        waiting.requests.retain(|request| !dead.contains(&request.unit.method.class));
+        waiting.failed_loops.retain(|unit| !dead.contains(&unit.method.class));
+        waiting.last_loop = None;
+    }
+
+    /// The most urgent request, or none after `patience`. Its method is valid until the next safepoint.
+    fn take(&self, thread: &Thread, patience: Duration) -> Option<Request> {
+        thread.blocked(|| {
+            self.added.wait_while_for(&mut self.waiting.lock(), |waiting| waiting.requests.is_empty(), patience)
+        });
+        let (requests, now) = (&mut self.waiting.lock().requests, Instant::now());
+        let urgencies = requests.iter().map(|request| request.urgency(now)).enumerate();
+        urgencies.max_by(|one, other| one.1.total_cmp(&other.1)).map(|(index, _)| requests.swap_remove(index))
+    }
+
+    fn finish(&self, unit: Unit, has_failed: bool) {
+        let (mut waiting, flags) = (self.waiting.lock(), &unit.method.compilation.flags);
+        match unit.loop_bci {
+            Some(_) => waiting.failed_loops.extend(has_failed.then_some(unit)),
+            None if has_failed => _ = flags.fetch_or(FAILED, Relaxed),
+            None => _ = flags.fetch_and(!TRAPPED, Relaxed),
+        }
+        flags.fetch_and(!queued_flag(unit), Relaxed);
+        self.finished.notify_all();
+    }
+}
+
+/// Waits for the first hot method, so that short programs pay for neither the thread nor the cache.
+fn start_worker() -> bool {
+    let started = compiled::reserve().and_then(|()| Thread::spawn_system("C2 CompilerThread0", STACK_BYTES, work));
+    started
+        .inspect_err(|error| {
+            eprintln!("vmd-java: warning: cannot start the compiler, so all code is interpreted: {error}")
+        })
+        .is_ok()
+}
+
+fn work(thread: &'static Thread) {
+    let (mut backend, stresses) = (Backend::new(), flags::DEOPTIMIZE_A_LOT.get());
+    let mut idle = Duration::ZERO;
+    for id in (1..).map(CodeId) {
+        let request = loop {
+            let waiting_since = Instant::now();
+            let request = jit().queue.take(thread, if stresses { STRESS_INTERVAL } else { Duration::MAX });
+            idle += waiting_since.elapsed();
+            match request {
+                Some(request) => break request,
+                None if stresses && idle >= STRESS_INTERVAL => {
+                    idle = Duration::ZERO;
+                    compiled::invalidate(thread, &compiled::valid_code());
+                }
+                None => {}
+            }
+        };
+        let (unit, started, mut constants) = (request.unit, Instant::now(), Constants::default());
+        constants.keep_loaded(unit.method.class);
+        let earlier = unit.method.compilation.compilations.fetch_add(1, Relaxed);
+        let speculates = earlier < MAX_SPECULATIONS;
+        let task = Task { unit, held_locks: request.held_locks, history: &jit().history, speculates, stresses };
+        unit.log(id, "");
+        let outcome = match &mut backend {
+            Ok(backend) => thread.scope(|| compile(thread, id, &task, backend, &mut constants)),
+            Err(bailout) => Err(*bailout),
+        };
+        record(unit, outcome, started.elapsed());
+        if let Err(Bailout(reason)) = outcome {
+            unit.log(id, &format!("COMPILE SKIPPED: {reason}"));
+        }
+        jit().queue.finish(unit, outcome.is_err());
+    }
+}
+
+/// Gives whether the code was installed. If not, it may be tried again.
+fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, constants: &mut Constants) -> Result<bool> {
+    let (Unit { method, loop_bci }, crashed) = (task.unit, |_| Bailout("internal error"));
+    let front_end = AssertUnwindSafe(|| {
+        let (graph, assumptions) = parse::parse(thread, task, constants)?;
+        thread.safepoint();
+        let remove_allocations = flags::DO_ESCAPE_ANALYSIS.get() && flags::ELIMINATE_ALLOCATIONS.get();
+        let options =
+            passes::Options { remove_allocations, may_be_invalidated: task.stresses || !assumptions.is_empty() };
+        Ok((passes::optimize(thread, graph, constants, &options), assumptions))
+    });
+    let (graph, assumptions) = catch_unwind(front_end).map_err(crashed)??;
+    if flags::PRINT_IDEAL.get() {
+        println!("{graph}");
+    }
+    let parameters: Vec<Kind> =
+        if loop_bci.is_some() { vec![Kind::Long] } else { method.argument_types().map(Kind::of).collect() };
+    let back_end =
+        AssertUnwindSafe(|| backend.compile(&graph, &parameters, Kind::of(method.return_type), loop_bci.is_some()));
+    let mut assembly = thread.blocked(|| catch_unwind(back_end)).map_err(crashed)??;
+
+    let mut dependents = jit().dependents.lock();
+    if !assumptions.iter().all(|assumption| assumption.holds(thread)) {
+        task.unit.log(id, "COMPILE SKIPPED: a class was loaded meanwhile");
+        return Ok(false);
+    }
+    match compiled::install(id, task.unit, &mut assembly, &mut constants.roots) {
+        Ok(()) => assumptions.into_iter().for_each(|assumption| dependents.add(thread, assumption, id)),
+        Err(InstallError::Unpatchable) => return Err(Bailout("two calls are too close together")),
+        Err(InstallError::CacheFull) => {
+            drop(dependents);
+            task.unit.log(id, "COMPILE SKIPPED: the code cache is full");
+            compiled::evict(thread);
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn record(unit: Unit, outcome: Result<bool>, time: Duration) {
+    let compilation = Compilation {
+        method: format!("{} {}", mutf8::text(unit.method.class.name), mutf8::text(unit.method.name)),
+        bytecode_size: unit.bytecode_size(),
+        on_stack_replacement: unit.loop_bci.is_some(),
+    };
+    if matches!(outcome, Ok(false)) {
+        COMPILER_COUNTS.invalidated.fetch_add(1, Relaxed);
+        COMPILER_COUNTS.nanos.fetch_add(time.as_nanos() as u64, Relaxed);
+    } else {
+        COMPILER_COUNTS.record(compilation, time, outcome.is_ok());
+    }
+}

@@ -1,0 +1,261 @@
+//! The code cache: executable memory, and the life of the code in it.
+//!
+//! 1. Code is *installed*, and is then what calls of its method, or its loop, enter.
+//! 2. It is *retired* when better code replaces it or its guesses fail. Its frames go on.
+//! 3. It is also *invalidated* if an assumption breaks. With the world stopped, every place that its calls return to
+//!    is overwritten with a call that hands the frame to the interpreter.
+//! 4. After a collection, retired code that no stack walk met is freed.
+
+use super::code::*;
+use super::roots::{self, Roots};
+use super::{arch, interpreter_entry};
+use crate::compiler_counts::COMPILER_COUNTS;
+use crate::region::Region;
+use crate::{Thread, World, flags};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The unit of allocation, and of the map from addresses to code.
+const GRANULE: usize = 128;
+
+struct Cache {
+    /// Starts with a jump to each stub, since the stubs themselves are too far away for a direct call.
+    memory: Region,
+    owners: Region,
+    /// Only running threads take this, and never across a safepoint.
+    contents: Mutex<Contents>,
+}
+
+// SAFETY: the regions are plain memory, handed out under the lock.
+unsafe impl Sync for Cache {}
+
+#[derive(Default)]
+struct Contents {
+    all: BTreeMap<CodeId, Box<Code>>,
+    installed: FxHashMap<Unit, CodeId>,
+    retired: Vec<CodeId>,
+    /// The start and length of each gap.
+    free: BTreeMap<usize, usize>,
+}
+
+#[derive(Debug)]
+pub enum InstallError {
+    CacheFull,
+    /// Two calls return to places too close together to be overwritten.
+    Unpatchable,
+}
+
+static CACHE: OnceLock<Cache> = OnceLock::new();
+
+/// Reserves the cache. Until then there is no compiled code.
+pub fn reserve() -> std::io::Result<()> {
+    let bytes = flags::RESERVED_CODE_CACHE_SIZE.get().min(i32::MAX as u64) as usize / GRANULE * GRANULE;
+    let (memory, owners) = (Region::reserve(bytes)?, Region::reserve(bytes / GRANULE * size_of::<usize>())?);
+    // SAFETY: the mapping is our own, and its first granule holds all the jumps.
+    unsafe {
+        if libc::mprotect(memory.start(), bytes, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC) != 0 {
+            return Err(std::io::Error::last_os_error());
+        }
+        const { assert!(Stub::ALL.len() * arch::FAR_JUMP_BYTES <= GRANULE) };
+        Stub::ALL.into_iter().for_each(|stub| arch::write_far_jump(near_stub(&memory, stub), arch::address(stub)));
+    }
+    roots::reserve()?;
+    let free = BTreeMap::from([(memory.start::<u8>() as usize + GRANULE, bytes - GRANULE)]);
+    CACHE.get_or_init(|| Cache { memory, owners, contents: Mutex::new(Contents { free, ..Contents::default() }) });
+    Ok(())
+}
+
+fn near_stub(memory: &Region, stub: Stub) -> usize {
+    memory.start::<u8>() as usize + stub as usize * arch::FAR_JUMP_BYTES
+}
+
+fn with_contents<R: Default>(work: impl FnOnce(&Cache, &mut Contents) -> R) -> R {
+    CACHE.get().map(|cache| work(cache, &mut cache.contents.lock())).unwrap_or_default()
+}
+
+impl Cache {
+    fn owner(&self, address: usize) -> &AtomicPtr<Code> {
+        // SAFETY: callers pass addresses in the cache, and the map has a zeroed entry for each granule of it.
+        unsafe {
+            &*self.owners.start::<AtomicPtr<Code>>().add((address - self.memory.start::<u8>() as usize) / GRANULE)
+        }
+    }
+}
+
+/// The code that a frame returns into, which the frame keeps from being freed.
+#[inline]
+pub(super) fn code_at(return_address: usize) -> Option<&'static Code> {
+    let cache = CACHE.get().filter(|cache| cache.memory.contains(return_address as *const u8))?;
+    // SAFETY: the entry was set when the code was installed.
+    unsafe { cache.owner(return_address).load(Acquire).as_ref() }
+}
+
+impl Contents {
+    fn allocate(&mut self, bytes: usize) -> Option<usize> {
+        let (&start, &length) = self.free.iter().find(|(_, length)| **length >= bytes)?;
+        self.free.remove(&start);
+        self.free.extend((length > bytes).then_some((start + bytes, length - bytes)));
+        let used = COMPILER_COUNTS.code_used.fetch_add(bytes, Relaxed) + bytes;
+        COMPILER_COUNTS.code_committed.fetch_max(used.next_multiple_of(4096), Relaxed);
+        Some(start)
+    }
+
+    fn release(&mut self, start: usize, bytes: usize) {
+        COMPILER_COUNTS.code_used.fetch_sub(bytes, Relaxed);
+        let length = bytes + self.free.remove(&(start + bytes)).unwrap_or(0);
+        match self.free.range_mut(..start).next_back().filter(|(before, gap)| **before + **gap == start) {
+            Some((_, gap)) => *gap += length,
+            None => _ = self.free.insert(start, length),
+        }
+    }
+
+    fn retire(&mut self, id: CodeId) {
+        let Some(code) = self.all.get(&id).filter(|code| self.installed.get(&code.unit) == Some(&id)) else { return };
+        self.installed.remove(&code.unit);
+        self.retired.push(id);
+        // Replacing code has set the entry already.
+        let _ = code.unit.method.entry.compare_exchange(code.entry, interpreter_entry(), Release, Relaxed);
+        code.unit.log(id, "made not entrant");
+    }
+
+    /// Frees the retired code that has no frames. Every stack has just been walked.
+    fn sweep(&mut self) {
+        for id in self.retired.extract_if(.., |id| !self.all[id].has_frames.load(Relaxed)).collect::<Vec<_>>() {
+            let code = self.all.remove(&id).expect("retired code is listed");
+            self.release(code.start, code.bytes);
+        }
+        roots::take_active()
+            .into_iter()
+            .filter_map(|id| self.all.get(&id))
+            .for_each(|code| code.has_frames.store(false, Relaxed));
+    }
+}
+
+/// Makes the code what its unit enters from now on. The caller must be running.
+pub fn install(id: CodeId, unit: Unit, assembly: &mut Assembly, roots: &mut Roots) -> Result<(), InstallError> {
+    let returns = || assembly.tables.sites.iter().filter(|site| site.request.returns()).map(|site| site.return_offset);
+    if returns().zip(returns().skip(1)).any(|(one, next)| ((next - one) as usize) < arch::CALL_BYTES) {
+        return Err(InstallError::Unpatchable);
+    }
+    let cache = CACHE.get().ok_or(InstallError::CacheFull)?;
+    let mut contents = cache.contents.lock();
+    let bytes = (assembly.bytes.len() + arch::CALL_BYTES).next_multiple_of(GRANULE);
+    let start = contents.allocate(bytes).ok_or(InstallError::CacheFull)?;
+    // SAFETY: the block is ours and large enough, and the offsets are those of displacements in it.
+    unsafe {
+        std::ptr::copy_nonoverlapping(assembly.bytes.as_ptr(), start as *mut u8, assembly.bytes.len());
+        for &(offset, stub) in &assembly.stub_calls {
+            arch::write_displacement(start + offset as usize, near_stub(&cache.memory, stub));
+        }
+    }
+    let (entry, mut tables, roots) =
+        (start + assembly.entry as usize, std::mem::take(&mut assembly.tables), roots.settle());
+    tables.shrink();
+    let (traps_taken, is_invalid, has_frames) = Default::default();
+    let mut code = Box::new(Code { id, unit, traps_taken, start, bytes, entry, tables, roots, is_invalid, has_frames });
+    (start..start + bytes).step_by(GRANULE).for_each(|address| cache.owner(address).store(&raw mut *code, Release));
+    contents.all.insert(id, code);
+    if unit.loop_bci.is_none() {
+        unit.method.compilation.machine_bytes.store(assembly.bytes.len().try_into().unwrap_or(u16::MAX), Relaxed);
+        unit.method.entry.store(entry, Release);
+    }
+    if let Some(&replaced) = contents.installed.get(&unit) {
+        contents.retire(replaced);
+    }
+    contents.installed.insert(unit, id);
+    if flags::DUMP_PERF_MAP_AT_EXIT.get() {
+        name_for_perf(unit, start, bytes);
+    }
+    Ok(())
+}
+
+/// Adds a line to the file in which Linux's `perf` looks for the names of generated code.
+fn name_for_perf(unit: Unit, start: usize, bytes: usize) {
+    let (path, mut options) = (format!("/tmp/perf-{}.map", std::process::id()), std::fs::File::options());
+    let line = format!("{start:x} {bytes:x} {}\n", unit.method.external_name());
+    let file = options.create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(&path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        eprintln!("vmd-java: warning: cannot write {path}: {error}");
+    }
+}
+
+/// The unit's code, which is valid until the next safepoint.
+pub fn loop_entry(unit: Unit) -> Option<super::LoopEntry> {
+    with_contents(|_, contents| {
+        contents.installed.get(&unit).map(|id| super::LoopEntry(contents.all[id].entry, unit.method))
+    })
+}
+
+pub fn retire(id: CodeId) {
+    with_contents(|_, contents| contents.retire(id));
+}
+
+/// Whether the code may still run.
+pub fn is_valid(id: CodeId) -> bool {
+    with_contents(|_, contents| contents.all.get(&id).is_some_and(|code| !code.is_invalid.load(Relaxed)))
+}
+
+/// All code that may still run, oldest first.
+pub fn valid_code() -> Vec<CodeId> {
+    with_contents(|_, contents| {
+        contents.all.values().filter(|code| !code.is_invalid.load(Relaxed)).map(|code| code.id).collect()
+    })
+}
+
+/// Stops the code for good. Its sites must all have full states.
+pub fn invalidate(thread: &Thread, ids: &[CodeId]) {
+    if ids.is_empty() {
+        return;
+    }
+    thread.stop_the_world("Deoptimize", |_| {
+        with_contents(|cache, contents| {
+            ids.iter().for_each(|&id| contents.retire(id));
+            let valid =
+                ids.iter().filter_map(|id| contents.all.get(id)).filter(|code| !code.is_invalid.swap(true, Relaxed));
+            for code in valid {
+                for site in code.tables.sites.iter().filter(|site| site.request.returns()) {
+                    // SAFETY: every frame of the code is in a call, nobody enters it, and `install` checked the room.
+                    unsafe {
+                        arch::write_call(
+                            code.start + site.return_offset as usize,
+                            near_stub(&cache.memory, Stub::Invalidated),
+                        )
+                    };
+                }
+            }
+        });
+    });
+}
+
+/// Makes room by retiring the older half of the code. What is still hot gets compiled again.
+pub fn evict(thread: &Thread) {
+    thread.stop_the_world("CodeCacheFlush", |world| {
+        world.threads.iter().for_each(|thread| thread.visit_frame_roots(&mut |_| ()));
+        with_contents(|_, contents| {
+            let older: Vec<CodeId> = contents.all.keys().take(contents.all.len().div_ceil(2)).copied().collect();
+            for id in older {
+                contents.all[&id].unit.method.compilation.compilations.store(0, Relaxed);
+                contents.retire(id);
+            }
+            contents.sweep();
+        });
+    });
+}
+
+/// Frees what a collection has shown to be dead. It must come before classes are unloaded.
+pub(crate) fn after_collection(_: &World, was_full: bool) {
+    with_contents(|_, contents| {
+        if was_full {
+            let dead: Vec<CodeId> =
+                contents.all.values().filter(|code| code.roots.lost_any()).map(|code| code.id).collect();
+            dead.into_iter().for_each(|id| contents.retire(id));
+        }
+        contents.sweep();
+    });
+}
