@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    vmd_launcher::main()
+}

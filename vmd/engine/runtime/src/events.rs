@@ -2,7 +2,7 @@
 
 use crate::{ClassRef, Thread, World};
 use std::time::Instant;
-use vmd_heap::{Cause, CollectionEvent, CollectionStart};
+use vmd_heap::{CollectionEvent, CollectionStart};
 
 /// One stop of the world.
 pub struct Pause {
@@ -34,14 +34,11 @@ pub trait Events: Sync {
     /// The world is stopped, and the class's mirror is gone.
     fn class_unloaded(&self, _class: ClassRef) {}
 
-    /// The heap is in flux: look only at the argument.
-    fn collection_started(&self, _start: &CollectionStart) {}
+    /// The world is stopped. The heap is whole, unless the previous collection failed to promote.
+    fn collection_started(&self, _thread: &Thread, _world: &World, _start: &CollectionStart) {}
 
     /// The world is still stopped, and the heap is whole again.
     fn collection_finished(&self, _thread: &Thread, _world: &World, _event: &CollectionEvent) {}
-
-    /// A full collection was asked for by `cause` and is about to start; the heap is whole.
-    fn before_requested_collection(&self, _thread: &Thread, _world: &World, _cause: Cause) {}
 
     fn paused(&self, _pause: &Pause) {}
 

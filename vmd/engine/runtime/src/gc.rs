@@ -93,7 +93,7 @@ impl Host for Stopped<'_> {
     }
 
     fn collection_started(&mut self, start: &CollectionStart) {
-        vm().events.collection_started(start);
+        vm().events.collection_started(self.thread, self.world, start);
     }
 
     fn collection_finished(&mut self, event: &CollectionEvent) {
@@ -120,9 +120,6 @@ impl Host for Stopped<'_> {
 /// Collects inside a pause that has begun already.
 pub fn collect_stopped(thread: &Thread, world: &World, kind: CollectionKind, cause: Cause) {
     vm().monitors.lock().deflate_idle(world);
-    if kind == CollectionKind::Full {
-        vm().events.before_requested_collection(thread, world, cause);
-    }
     // SAFETY: the world is stopped, and the host reports every root.
     unsafe { vm().heap.collect(&mut Stopped { thread, world }, kind, cause) };
 }

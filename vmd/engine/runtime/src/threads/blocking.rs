@@ -40,6 +40,14 @@ impl Thread {
         self.set_status(Status::Runnable);
     }
 
+    /// How long the thread has been blocked on monitors and how long it has waited, its present wait included.
+    pub fn delay_times(&self, _: &super::World) -> [Duration; 2] {
+        [(&self.blocked_on_monitors, true), (&self.waited, false)].map(|(delays, on_monitor)| {
+            let present = self.waiting_since.get().filter(|wait| wait.1 == on_monitor).map(|wait| wait.0.elapsed());
+            Duration::from_nanos(delays.nanos.load(Relaxed)) + present.unwrap_or_default()
+        })
+    }
+
     pub(super) fn waiting<R>(&self, status: Status, object: Option<Handle>, wait: impl FnOnce() -> R) -> R {
         self.begin_waiting(status, object);
         let result = self.blocked(wait);
