@@ -23,12 +23,14 @@ public class HandleLookups {
         volatile int number;
         String text = "text";
         String overridden() { return "base"; }
+        abstract String unwritten();
         final String last() { return "last"; }
     }
 
     static class Derived extends Base {
         public String open() { return "open"; }
         String overridden() { return "derived"; }
+        String unwritten() { return "written"; }
     }
 
     static final Lookup LOOKUP = lookup();
@@ -58,7 +60,7 @@ public class HandleLookups {
         call("null receiver", () -> LOOKUP.findVirtual(Base.class, "last", TEXT), (Object) null);
         show("special", () -> inside.findSpecial(Base.class, "overridden", TEXT, Derived.class).invoke(derived));
         show("special default", () -> inside.findSpecial(Base.class, "inherited", TEXT, Derived.class).invoke(derived));
-        show("special abstract", () -> inside.findSpecial(Base.class, "open", TEXT, Derived.class).invoke(derived));
+        show("special abstract", () -> inside.findSpecial(Base.class, "unwritten", TEXT, Derived.class).invoke(derived));
         call("constructor", () -> LOOKUP.findConstructor(String.class, methodType(void.class, char[].class)), new char[] {'a'});
         call("abstract class", () -> LOOKUP.findConstructor(Base.class, methodType(void.class)));
         call("no constructor", () -> LOOKUP.findConstructor(Base.class, methodType(void.class, int.class)));

@@ -74,7 +74,7 @@ pub fn new(thread: &Thread, element: ClassRef, length: i32) -> Result<Handle> {
 
 pub fn new_multi(thread: &Thread, element: ClassRef, lengths: Handle) -> Result<Handle> {
     if !(1..=MAX_DIMENSIONS).contains(&lengths.length()) {
-        return thread.throw(java::ILLEGAL_ARGUMENT, "Wrong number of dimensions");
+        return thread.throw_bare(java::ILLEGAL_ARGUMENT);
     }
     let lengths = lengths.to_vec::<i32>();
     thread.new_multi_array(array_class(thread, element, &lengths)?, &lengths)

@@ -3,7 +3,7 @@
 use super::{arrays, callers, classes, member_names};
 use vmd_runtime::exceptions::backtrace;
 use vmd_runtime::natives::NativeCall;
-use vmd_runtime::{Arguments, Class, ClassRef, Result, Thread, Value, java};
+use vmd_runtime::{Arguments, Class, ClassRef, Result, Thread, Value, java, mutf8};
 
 #[inline]
 fn class_at(thread: &Thread, arguments: Arguments, slot: usize) -> Result<ClassRef> {
@@ -14,9 +14,10 @@ pub fn find(class: &str, name: &str, _descriptor: &str) -> Option<NativeCall> {
     Some(match (class, name) {
         ("java/lang/Class", _) => return of_class(name),
         ("java/lang/invoke/MethodHandleNatives", _) => return of_method_handles(name),
-        ("java/lang/invoke/MethodHandle", "invoke" | "invokeExact") => {
-            |thread, _| thread.throw(java::UNSUPPORTED_OPERATION, "cannot reflectively invoke MethodHandle")
-        }
+        ("java/lang/invoke/MethodHandle", "invoke" | "invokeExact") => |thread, arguments| {
+            let name = mutf8::text(arguments.method.name);
+            thread.throw(java::UNSUPPORTED_OPERATION, format!("MethodHandle.{name} cannot be invoked reflectively"))
+        },
         ("java/lang/Throwable", "fillInStackTrace") => |thread, arguments| {
             let throwable = arguments.non_null(thread, 0)?;
             backtrace::fill_in(thread, throwable);

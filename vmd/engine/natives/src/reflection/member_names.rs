@@ -158,9 +158,13 @@ impl Query {
         let Query { holder, kind, caller, .. } = *self;
         let dispatches = matches!(kind, INVOKE_VIRTUAL | INVOKE_INTERFACE);
         let is_interface = if dispatches { kind == INVOKE_INTERFACE } else { holder.is_interface() };
+        let fail = || thread.throw(java::NO_SUCH_METHOD, "method resolution failed");
+        if holder.primitive.is_some() {
+            return fail();
+        }
         let mut method = linking::find_method(thread, caller, holder, &self.name, &self.descriptor, is_interface)?;
         if method.name == b"<clinit>" || linking::is_signature_polymorphic(method) {
-            return thread.throw(java::NO_SUCH_METHOD, "method resolution failed");
+            return fail();
         }
         let invoke = match kind {
             INVOKE_STATIC => opcode::INVOKESTATIC,
