@@ -1,7 +1,7 @@
 //! How a class relates to others: inner and enclosing classes, nests, and permitted subclasses.
 
 use super::classes::mirrors;
-use vmd_classfile::InnerClass;
+use vmd_classfile::{EnclosingMethod, InnerClass};
 use vmd_runtime::{ClassRef, Handle, Result, Thread, Thrown, java, strings};
 
 const FIRST_VERSION_WITH_NESTS: u16 = 55;
@@ -21,6 +21,10 @@ pub fn own_entry(class: ClassRef) -> Option<InnerClass> {
     entries(class).find(|entry| is_itself(class, entry.inner))
 }
 
+fn enclosing(class: ClassRef) -> Option<EnclosingMethod> {
+    class.file.as_ref().and_then(|file| file.attributes.enclosing_method(&file.pool))
+}
+
 /// The pool indexes of the member classes.
 fn members(class: ClassRef) -> impl Iterator<Item = u16> {
     entries(class).filter(move |entry| entry.inner != 0 && is_itself(class, entry.outer)).map(|entry| entry.inner)
@@ -32,12 +36,19 @@ pub fn member_classes(thread: &Thread, class: ClassRef) -> Result<Handle> {
     mirrors(thread, &classes)
 }
 
+/// `None` unless the class is a member. The class around a local one is still loaded and checked, as on HotSpot.
 pub fn declaring_class(thread: &Thread, class: ClassRef) -> Result<Option<Handle>> {
-    let Some(entry) = own_entry(class).filter(|entry| entry.outer != 0) else { return Ok(None) };
-    let outer = class.resolve_class(thread, entry.outer)?;
-    for index in members(outer).filter(|index| outer.pool().class_name(*index) == Some(class.name)) {
-        if outer.resolve_class(thread, index)? == class {
-            return Ok(Some(outer.mirror()));
+    let Some(own) = own_entry(class) else { return Ok(None) };
+    let is_member = own.outer != 0;
+    let Some(index) = (if is_member { Some(own.outer) } else { enclosing(class).map(|around| around.class) }) else {
+        return Ok(None);
+    };
+    let outer = class.resolve_class(thread, index)?;
+    let agrees = |entry: &InnerClass| if is_member { is_itself(outer, entry.outer) } else { entry.outer == 0 };
+    for entry in entries(outer).filter(agrees).filter(|entry| outer.pool().class_name(entry.inner) == Some(class.name))
+    {
+        if outer.resolve_class(thread, entry.inner)? == class {
+            return Ok(is_member.then(|| outer.mirror()));
         }
     }
     thread.throw(java::INCOMPATIBLE_CLASS_CHANGE, format!("{outer:?} and {class:?} disagree on InnerClasses attribute"))
@@ -50,9 +61,7 @@ pub fn simple_name(thread: &Thread, class: ClassRef) -> Result<Option<Handle>> {
 
 /// The class, name and descriptor of the method around a local class. The last two are null in an initialiser.
 pub fn enclosing_method(thread: &Thread, class: ClassRef) -> Result<Option<Handle>> {
-    let Some(enclosing) = class.file.as_ref().and_then(|file| file.attributes.enclosing_method(&file.pool)) else {
-        return Ok(None);
-    };
+    let Some(enclosing) = enclosing(class) else { return Ok(None) };
     let mut parts = [Some(class.resolve_class(thread, enclosing.class)?.mirror()), None, None];
     if let Some((name, descriptor)) = class.pool().name_and_type(enclosing.method) {
         parts[1] = Some(strings::from_mutf8(thread, name)?);
