@@ -14,6 +14,8 @@ const QUICK_POLL: Duration = Duration::from_millis(10);
 pub const SLOW_POLL: Duration = Duration::from_millis(100);
 /// How long a keeper may take over and above the service's stop timeout.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(30);
+/// A start lingers this long, so that it can usually report a VM that does not find its main class.
+const FIRST_MOMENTS: Duration = Duration::from_millis(150);
 
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))
@@ -79,10 +81,10 @@ impl Handle {
         }
         // Reading the counters waits for them, so that a tool which is run straight afterwards finds the VM.
         let (_, service) = blocking(move || (monitor::heap_used(&service), service)).await?;
-        let is_settled = |now: &Service| {
-            service.status.live_vm().is_some()
-                || now.status.exits >= service.status.starts
-                || now.status.phase == Phase::Stopping
+        let up = Instant::now();
+        let is_settled = |now: &Service| match service.status.live_vm() {
+            Some(_) => up.elapsed() >= FIRST_MOMENTS,
+            None => now.status.exits >= service.status.starts || now.status.phase == Phase::Stopping,
         };
         self.until("start", is_settled).await
     }

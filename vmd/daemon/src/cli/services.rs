@@ -1,7 +1,7 @@
 //! The commands that act on services.
 
 use std::env;
-use std::io::{Write, stdout};
+use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail};
 use vmd_proto::v1;
 use vmd_proto::v1::service_exit::Cause;
 
-use super::{daemon, output};
+use super::daemon::{self, Client};
+use super::output;
 use crate::service::{Engine, Restart, check_name};
 use crate::units::{Size, Span};
 
@@ -91,24 +92,38 @@ impl Start {
 }
 
 /// The VM did start, so its having failed already is no failure of the command. But it should not go unseen.
-fn announce(service: &v1::Service) -> Result<()> {
+async fn announce(daemon: &mut Client, service: v1::Service) -> Result<()> {
     writeln!(stdout(), "{}", service.pid)?;
     if let (None, Some(exit)) = (service.uptime, service.last_exit)
         && exit.cause != Some(Cause::Code(0))
     {
-        let name = &service.name;
-        eprintln!("vmd: {name} has already ended ({}); `vmd logs {name}` shows why", output::exit(&exit));
+        eprintln!("vmd: {} has already ended ({}); this is the end of its log:", service.name, output::exit(&exit));
+        let request = v1::StreamLogsRequest { name: service.name, follow: false, tail_lines: Some(5) };
+        copy_logs(daemon, request, stderr()).await?;
+    }
+    Ok(())
+}
+
+async fn copy_logs(daemon: &mut Client, request: v1::StreamLogsRequest, mut out: impl Write) -> Result<()> {
+    let mut chunks = daemon.stream_logs(request).await?.into_inner();
+    while let Some(chunk) = chunks.message().await? {
+        out.write_all(&chunk.data)?;
+        out.flush()?;
     }
     Ok(())
 }
 
 pub async fn start(start: Start) -> Result<()> {
     let request = start.into_request()?;
-    announce(daemon::connect_or_start().await?.create_service(request).await?.get_ref())
+    let mut daemon = daemon::connect_or_start().await?;
+    let service = daemon.create_service(request).await?.into_inner();
+    announce(&mut daemon, service).await
 }
 
 pub async fn restart(name: String) -> Result<()> {
-    announce(daemon::connect().await?.restart_service(v1::RestartServiceRequest { name }).await?.get_ref())
+    let mut daemon = daemon::connect().await?;
+    let service = daemon.restart_service(v1::RestartServiceRequest { name }).await?.into_inner();
+    announce(&mut daemon, service).await
 }
 
 pub async fn stop(name: String) -> Result<()> {
@@ -148,13 +163,7 @@ pub async fn list(json: bool) -> Result<()> {
 }
 
 pub async fn logs(name: String, follow: bool, tail_lines: Option<u32>) -> Result<()> {
-    let request = v1::StreamLogsRequest { name, follow, tail_lines };
-    let mut chunks = daemon::connect().await?.stream_logs(request).await?.into_inner();
-    while let Some(chunk) = chunks.message().await? {
-        stdout().write_all(&chunk.data)?;
-        stdout().flush()?;
-    }
-    Ok(())
+    copy_logs(&mut daemon::connect().await?, v1::StreamLogsRequest { name, follow, tail_lines }, stdout()).await
 }
 
 pub async fn events(name: Option<String>, since: Option<Span>, json: bool) -> Result<()> {

@@ -122,29 +122,28 @@ impl Page {
 
     fn add_memory(&mut self, counters: &Counters, naming: &Naming) {
         // Only one survivor space can hold objects at a time, so the beans count the room of one.
-        let both_survivors = counters.spaces(&[(0, 1), (0, 2)], "used");
         let room = |spaces: &[(u8, u8)], quantity| {
             spaces.iter().filter_map(|&space| counters.spaces(&[space], quantity)).reduce(f64::max)
         };
-        let pools: [(&[(u8, u8)], _); 3] = [
-            (&[(0, 0)], counters.spaces(&[(0, 0)], "used")),
-            (&[(0, 1), (0, 2)], both_survivors),
-            (&[(1, 0)], counters.spaces(&[(1, 0)], "used")),
-        ];
-        let (mut committed, mut most) = (Vec::new(), Vec::new());
-        for (name, (spaces, used)) in naming.pools.into_iter().zip(pools).filter(|(name, _)| !name.is_empty()) {
-            self.add(POOL_USED, &[("pool", name)], used);
+        let pools: [&[(u8, u8)]; 3] = [&[(0, 0)], &[(0, 1), (0, 2)], &[(1, 0)]];
+        for (name, spaces) in naming.pools.into_iter().zip(pools).filter(|(name, _)| !name.is_empty()) {
+            self.add(POOL_USED, &[("pool", name)], counters.spaces(spaces, "used"));
             self.add(POOL_COMMITTED, &[("pool", name)], room(spaces, "capacity"));
             self.add(POOL_MAX, &[("pool", name)], room(spaces, "maxCapacity"));
-            committed.extend(room(spaces, "capacity"));
-            most.extend(room(spaces, "maxCapacity"));
         }
-        let most = match naming.shared {
-            true => counters.number("sun.gc.generation.1.maxCapacity"),
-            false => most.into_iter().reduce(|sum, bytes| sum + bytes),
+        let generations = |quantity| counters.sum([0, 1].map(|number| format!("sun.gc.generation.{number}.{quantity}")));
+        let (committed, most) = if naming.shared {
+            // G1 pads each capacity by a few bytes, so that none is zero.
+            let whole_pages = |bytes: f64| bytes - bytes % 4096.0;
+            let most = counters.number("sun.gc.generation.1.maxCapacity");
+            (generations("capacity").map(whole_pages), most.map(whole_pages))
+        } else {
+            let committed = pools.iter().filter_map(|spaces| room(spaces, "capacity")).reduce(|sum, bytes| sum + bytes);
+            let most = generations("maxCapacity").map(|bytes| bytes - room(pools[1], "maxCapacity").unwrap_or(0.0));
+            (committed, most.map(|most| most.max(committed.unwrap_or(0.0))))
         };
         self.add(HEAP_USED, &[("area", "heap")], counters.heap("used"));
-        self.add(HEAP_COMMITTED, &[("area", "heap")], committed.into_iter().reduce(|sum, bytes| sum + bytes));
+        self.add(HEAP_COMMITTED, &[("area", "heap")], committed);
         self.add(HEAP_MAX, &[("area", "heap")], most);
         for (name, prefix) in
             [("Metaspace", "sun.gc.metaspace"), ("Compressed Class Space", "sun.gc.compressedclassspace")]

@@ -44,7 +44,7 @@ pub fn serve(flags: &Flags) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let outcome = runtime.block_on(run(flags, config, state));
     // An attach to a stuck VM must not hold up the exit, and nothing needs saving.
-    runtime.shutdown_background();
+    runtime.shutdown_timeout(Duration::from_secs(2));
     outcome
 }
 
