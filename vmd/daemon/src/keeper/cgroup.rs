@@ -1,6 +1,7 @@
 //! Memory and CPU limits, through one version 2 cgroup for each service that has them.
 
-use std::fs;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -35,10 +36,15 @@ pub fn prepare(root: &Path, limits: &Limits) -> Result<()> {
         let is_cgroup = statfs(nearest).is_ok_and(|found| found.filesystem_type() == CGROUP2_SUPER_MAGIC);
         ensure!(is_cgroup, "it is not in a cgroup version 2 file system");
         make_dir(root, 0o755)?;
-        let offered = fs::read_to_string(root.join("cgroup.controllers"))?;
         for (controller, ..) in settings(limits) {
-            ensure!(offered.split_whitespace().any(|name| name == controller), "it has no {controller} controller");
-            fs::write(root.join("cgroup.subtree_control"), format!("+{controller}"))?;
+            let pass_down = |group: &Path| {
+                let mut control = OpenOptions::new().write(true).open(group.join("cgroup.subtree_control"))?;
+                control.write_all(format!("+{controller}").as_bytes())
+            };
+            // systemd passes a controller down only once some unit needs it, so the parent may have to as well.
+            pass_down(root)
+                .or_else(|first| pass_down(&root.join("..")).or(Err(first)).and_then(|()| pass_down(root)))
+                .with_context(|| format!("cannot enable its {controller} controller"))?;
         }
         Ok(())
     };

@@ -131,7 +131,8 @@ impl Page {
             self.add(POOL_COMMITTED, &[("pool", name)], room(spaces, "capacity"));
             self.add(POOL_MAX, &[("pool", name)], room(spaces, "maxCapacity"));
         }
-        let generations = |quantity| counters.sum([0, 1].map(|number| format!("sun.gc.generation.{number}.{quantity}")));
+        let generations =
+            |quantity| counters.sum([0, 1].map(|number| format!("sun.gc.generation.{number}.{quantity}")));
         let (committed, most) = if naming.shared {
             // G1 pads each capacity by a few bytes, so that none is zero.
             let whole_pages = |bytes: f64| bytes - bytes % 4096.0;
