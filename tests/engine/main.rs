@@ -1,5 +1,7 @@
 //! Runs Java programs on the engine and on HotSpot, and compares what they do.
 
+mod jni;
 mod programs;
 mod support;
+mod threads;
 mod workloads;

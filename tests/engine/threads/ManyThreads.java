@@ -1,10 +1,10 @@
 import java.util.*;
 import java.util.concurrent.*;
 
-/** Many threads alive at once, and a collection in their midst. An argument gives their number. */
+/** Many threads alive at once, and a collection in their midst. The argument gives their number. */
 public class ManyThreads {
     public static void main(String[] args) throws Exception {
-        int count = args.length > 0 ? Integer.parseInt(args[0]) : 200;
+        int count = Integer.parseInt(args[0]);
         CountDownLatch started = new CountDownLatch(count), released = new CountDownLatch(1);
         Queue<Integer> results = new ConcurrentLinkedQueue<>();
         List<Thread> threads = new ArrayList<>();
