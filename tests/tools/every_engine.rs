@@ -85,7 +85,9 @@ fn compare_counter_tools(engine: Engine) {
 fn stable_stacks(dump: &str) -> String {
     let is_stable = |word: &&str| !["cpu=", "elapsed=", "allocated="].iter().any(|prefix| word.starts_with(prefix));
     let stable_line = |line: &str| line.split(' ').filter(is_stable).collect::<Vec<_>>().join(" ") + "\n";
-    dump.lines().skip_while(|line| !line.starts_with("Full thread dump")).map(stable_line).collect()
+    let lines = dump.lines().skip_while(|line| !line.starts_with("Full thread dump"));
+    // Our engine gives each request a thread of its own.
+    lines.filter(|line| !line.starts_with("\"Attach Listener\"")).map(stable_line).collect()
 }
 
 /// Keeps the heading and the program's own classes, without their ranks.
