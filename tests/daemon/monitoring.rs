@@ -121,14 +121,13 @@ fn history_outlasts_the_vm_and_the_daemon() {
 
 #[test]
 fn python_clients_use_the_api_health_and_reflection() {
-    let environment =
-        Command::new(format!("{PROJECT}/tests/daemon/python-env")).arg(env!("CARGO_TARGET_TMPDIR")).succeeds();
     let sandbox = Sandbox::serving("--listen 127.0.0.1:0");
+    sandbox.command(format!("{PROJECT}/tests/daemon/generate-python")).arg("generated").succeeds();
     let token = sandbox.token("--role diagnose");
     let pid = sandbox.start_ready("web", "idle");
     let python = |script: &str| {
-        let mut command = sandbox.command(format!("{}/bin/python", environment.trim()));
-        command.arg(format!("{PROJECT}/{script}")).env("PYTHONPATH", format!("{PROJECT}/proto/examples"));
+        let mut command = sandbox.command("python3");
+        command.arg(format!("{PROJECT}/{script}")).env("PYTHONPATH", format!("generated:{PROJECT}/proto/examples"));
         command.env("VMD_ADDR", sandbox.address()).env("VMD_TOKEN", &token).env("VMD_CA", "state/ca.pem");
         command.env("PYTHONDONTWRITEBYTECODE", "1").env("no_proxy", "127.0.0.1");
         command

@@ -115,12 +115,12 @@ fn kills_at_random_moments_lose_nothing_and_double_nothing() {
         commands.extend(previous.iter().map(|previous| sandbox.vmd(&format!("stop {previous}"))));
         commands.push(sandbox.tool("jmap -dump:file=heap.hprof dumped"));
         let mut running: Vec<_> = commands.iter_mut().map(|command| sandbox.background(command, "ignored")).collect();
-        // Without a daemon, `vmd start` would start one and jmap would work alone, so both go with it.
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         std::thread::sleep(Duration::from_micros((random >> 33) % (2000 << (round % 8))));
         signal(sandbox.daemon_pid(), Signal::SIGSTOP);
         let succeeded =
             Vec::from_iter(running.iter_mut().map(|run| run.0.try_wait().unwrap().is_some_and(|s| s.success())));
+        // Without a daemon, `vmd start` would start one and jmap would work alone, so both go with it.
         drop(running);
         sandbox.kill_daemon();
         sandbox.serve("--config vmd.toml");
