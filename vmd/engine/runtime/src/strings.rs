@@ -38,7 +38,7 @@ pub fn length(string: Handle) -> usize {
 }
 
 pub fn to_utf16(string: Handle) -> Vec<u16> {
-    with_units(string, |units| units.collect())
+    part_to_utf16(string, 0..length(string))
 }
 
 /// The range must lie within the string.

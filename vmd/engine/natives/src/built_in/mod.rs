@@ -2,6 +2,7 @@
 
 pub mod array_copy;
 pub mod clocks;
+mod image;
 mod language;
 mod memory;
 pub mod perf;
@@ -31,6 +32,7 @@ pub fn find(method: MethodRef) -> Option<NativeCall> {
         ("jdk/internal/misc/Unsafe", _) => {
             unsafe_access::find(name).or_else(|| memory::find(name)).or_else(|| unsafe_objects::find(name))
         }
+        ("jdk/internal/jimage/NativeImageBuffer", "getNativeMap") => Some(image::native_map),
         ("jdk/internal/perf/Perf", _) => perf::find(name),
         ("java/lang/ref/Reference" | "java/lang/ref/PhantomReference", _) => references::find(name),
         _ => language::find(class, name),
