@@ -37,6 +37,7 @@ pub fn reference_size() -> usize {
 pub enum BarrierKind {
     /// After a store: `*(card_table_bias + (slot >> card_shift)) = card_dirty`. Storing null needs no mark, nor does
     /// storing into an object bumped from the [`Tlab`] since the last safepoint. A slow-path allocation may be old.
+    /// The mark must follow the store and be unconditional, since CMS reads cards while the program runs.
     CardMark,
 }
 
@@ -276,13 +277,14 @@ impl<W: Width> Barriers for CardMarking<W> {
 
     #[inline(always)]
     unsafe fn after_write(slot: Address) {
-        // SAFETY: the card table covers the heap. Cards are read only while the world is stopped.
-        unsafe { AtomicU8::from_ptr(card_of(slot)) }.store(CARD_DIRTY, Relaxed);
+        // SAFETY: the card table covers the heap. A release, so that a concurrent marker that sees the card sees the slot.
+        unsafe { AtomicU8::from_ptr(card_of(slot)) }.store(CARD_DIRTY, Release);
     }
 
     #[inline]
     unsafe fn after_writes(start: Address, bytes: usize) {
         let (first, last) = (card_of(start), card_of(start + (bytes - 1)));
+        std::sync::atomic::fence(Release);
         // SAFETY: the card table covers the heap, and racing threads all write the same value.
         unsafe {
             first.write(CARD_DIRTY);
@@ -307,3 +309,14 @@ macro_rules! with_barriers {
         }
     };
 }
+
+/// Evaluates an expression with a type name bound to the heap's [`Width`].
+macro_rules! with_width {
+    ($name:ident => $body:expr) => {
+        $crate::with_barriers!(Chosen => {
+            type $name = <Chosen as $crate::access::Barriers>::Width;
+            $body
+        })
+    };
+}
+pub(crate) use with_width;

@@ -1,5 +1,9 @@
 //! One bit for each 8-byte word of the heap, beside the heap.
 
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::layout::OBJECT_ALIGNMENT;
 use crate::memory::Mapping;
 use crate::{Address, HeapError};
@@ -39,6 +43,12 @@ impl BlockTable {
     pub fn set(&mut self, address: Address, value: u64) {
         // SAFETY: callers pass heap addresses, and the table covers the heap.
         unsafe { self.entry(address).write(value) }
+    }
+
+    #[inline(always)]
+    fn shared(&self, address: Address) -> &AtomicU64 {
+        // SAFETY: callers pass heap addresses, and the table covers the heap.
+        unsafe { AtomicU64::from_ptr(self.entry(address).as_ptr()) }
     }
 
     pub fn clear(&mut self) {
@@ -84,6 +94,49 @@ impl Bitmap {
         self.0.set(at, self.0.get(at) | u64::MAX >> (BITS - count) << bit_index(at));
     }
 
+    /// Like [`Bitmap::get`], while other threads set bits.
+    #[inline(always)]
+    pub fn is_claimed(&self, address: Address) -> bool {
+        self.0.shared(address).load(Relaxed) >> bit_index(address) & 1 != 0
+    }
+
+    /// Like [`Bitmap::set_range`], while other threads do the same. Of those that claim one range, one gets `true`.
+    /// The bits publish nothing, so they are relaxed.
+    #[inline(always)]
+    pub fn claim(&self, start: Address, bytes: usize) -> bool {
+        let mut count = bytes / OBJECT_ALIGNMENT;
+        let here = count.min(BITS - bit_index(start));
+        let bits = u64::MAX >> (BITS - here) << bit_index(start);
+        if self
+            .0
+            .shared(start)
+            .fetch_update(Relaxed, Relaxed, |word| (word & bits == 0).then_some(word | bits))
+            .is_err()
+        {
+            return false;
+        }
+        let mut at = start + here * OBJECT_ALIGNMENT;
+        count -= here;
+        while count >= BITS {
+            self.0.shared(at).store(u64::MAX, Relaxed);
+            (at, count) = (at + BLOCK_SIZE, count - BITS);
+        }
+        if count > 0 {
+            self.0.shared(at).fetch_or(u64::MAX >> (BITS - count), Relaxed);
+        }
+        true
+    }
+
+    /// The longest stretches of `range` whose bits are all `value`.
+    #[inline(always)]
+    pub fn runs(&self, value: bool, mut range: Range<Address>) -> impl Iterator<Item = Range<Address>> {
+        std::iter::from_fn(move || {
+            let start = self.find(value, range.start, range.end);
+            range.start = self.find(!value, start, range.end);
+            (start < range.end).then_some(start..range.start)
+        })
+    }
+
     /// The bytes with set bits in the block of `address`.
     #[inline(always)]
     pub fn set_in_block(&self, address: Address) -> usize {
@@ -111,5 +164,12 @@ impl Bitmap {
 
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+
+    /// # Safety
+    /// No other thread is using the bitmap.
+    pub unsafe fn clear_shared(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { self.0.words.clear() }
     }
 }

@@ -1,6 +1,8 @@
 //! The two tables, of one byte per card, that let a young collection find the old slots that may point to it.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64, fence};
 
 use crate::layout::{CARD_CLEAN, CARD_DIRTY, CARD_SHIFT, CARD_SIZE, OBJECT_ALIGNMENT};
 use crate::memory::Mapping;
@@ -10,11 +12,20 @@ use crate::{Address, HeapError};
 const MAX_RUN: usize = 8;
 /// This many cards are tested at once for being clean.
 const STRIDE: usize = 64;
+/// Still dirty to a young collection, but a concurrent marker has been told of it.
+const CARD_PRECLEANED: u8 = CARD_DIRTY << 1;
 
 /// The start of the card that holds `address`.
 #[inline(always)]
 pub(crate) fn card_start(address: Address) -> Address {
     address - address.as_usize() % CARD_SIZE
+}
+
+/// Cuts a range that starts on a card into pieces for `workers` threads to claim, several each.
+pub(crate) fn stripes(range: Range<Address>, workers: usize) -> Vec<Range<Address>> {
+    let bytes = range.end - range.start;
+    let size = (bytes / (workers * 16) + 1).next_multiple_of(STRIDE * CARD_SIZE);
+    (0..bytes).step_by(size).map(|offset| range.start + offset..range.end.min(range.start + offset + size)).collect()
 }
 
 struct ByteTable {
@@ -38,14 +49,14 @@ impl ByteTable {
 
     #[inline(always)]
     fn get(&self, address: Address) -> u8 {
-        // SAFETY: callers pass covered addresses, and read only while the world is stopped.
-        unsafe { self.entry(address).read() }
+        // SAFETY: callers pass covered addresses.
+        unsafe { AtomicU8::from_ptr(self.entry(address).as_ptr()) }.load(Relaxed)
     }
 
     #[inline(always)]
     fn set(&self, address: Address, value: u8) {
-        // SAFETY: callers pass covered addresses whose entries no other thread uses.
-        unsafe { self.entry(address).write(value) }
+        // SAFETY: callers pass covered addresses.
+        unsafe { AtomicU8::from_ptr(self.entry(address).as_ptr()) }.store(value, Relaxed)
     }
 }
 
@@ -87,6 +98,25 @@ impl CardTable {
             end += CARD_SIZE;
         }
         (start < end).then(|| start..end.min(range.end))
+    }
+
+    /// Copies to `modified` the cards of `range` that were dirtied since the last such call. The program may be
+    /// running: a store whose card this call misses or overwrites is visible afterwards, or dirties the card anew.
+    /// `range` starts on a multiple of eight cards.
+    pub fn preclean(&self, range: Range<Address>, modified: &CardTable) {
+        const GROUP: usize = size_of::<u64>() * CARD_SIZE;
+        for group in (0..range.end - range.start).step_by(GROUP).map(|offset| range.start + offset) {
+            // SAFETY: the table covers whole groups, which are aligned like the addresses they cover.
+            let cards = unsafe { AtomicU64::from_ptr(self.0.entry(group).as_ptr()) }.load(Relaxed);
+            if cards & u64::from_ne_bytes([CARD_DIRTY; 8]) == 0 {
+                continue;
+            }
+            for (index, _) in cards.to_ne_bytes().into_iter().enumerate().filter(|&(_, card)| card == CARD_DIRTY) {
+                self.0.set(group + index * CARD_SIZE, CARD_PRECLEANED);
+                modified.dirty(group + index * CARD_SIZE);
+            }
+        }
+        fence(SeqCst);
     }
 
     pub fn clear(&self) {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::references::Discovery;
 use crate::{
-    Address, AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, Heap, HeapUsage, Host, ObjRef, Times,
+    Address, AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentStep, Heap, HeapUsage, Host,
+    ObjRef, Times,
 };
 
 pub(crate) trait Collector: Send + Sync {
@@ -21,6 +22,22 @@ pub(crate) trait Collector: Send + Sync {
     fn collect_for_allocation(&self, pause: &mut Pause, bytes: usize) -> Option<Address>;
 
     fn usage(&self) -> HeapUsage;
+
+    /// Whether the latest `collect_for_allocation` gave up because collecting takes nearly all the time.
+    fn overhead_limit_exceeded(&self) -> bool {
+        false
+    }
+
+    /// Returns whether the collector has such cycles.
+    fn request_concurrent_cycle(&self) -> bool {
+        false
+    }
+
+    fn concurrent_step(&self, _: &Heap) -> ConcurrentStep {
+        ConcurrentStep::Wait(Duration::MAX)
+    }
+
+    fn concurrent_pause(&self, _: &mut Pause) {}
 
     /// The ranges in which objects and fillers lie end to end, once all buffers are retired.
     fn used_ranges(&self) -> Vec<Range<Address>>;
@@ -54,6 +71,8 @@ pub(crate) struct Outcome {
     pub phases: Vec<(&'static str, Duration)>,
     pub promoted_bytes: usize,
     pub promotion_failed: bool,
+    pub interrupted_cycle: bool,
+    pub workers: usize,
     pub ages: AgeTable,
     pub tenuring_threshold: u32,
     pub desired_survivor_size: usize,
@@ -81,24 +100,27 @@ impl<'a> Pause<'a> {
         let discovery = Discovery::new(heap.reference_layout.get().copied(), soft_cutoff);
         let start = CollectionStart { id, kind, cause, time: Instant::now(), before: heap.usage() };
         self.host.collection_started(&start);
-        let (user, system) = processor_times();
+        let stopwatch = Stopwatch::since(start.time);
 
         let mut pending = heap.pending();
         let outcome = run(Roots { host: self.host, pending: &mut pending, discovery });
         heap.pending.store(ObjRef::to_bits(pending), Relaxed);
 
-        let (real, (user_after, system_after)) = (start.time.elapsed(), processor_times());
-        let after = heap.usage();
-        heap.used_after_collection.store(after.used(), Relaxed);
+        let (times, after) = (stopwatch.read(), heap.usage());
+        if matches!(kind, CollectionKind::Young | CollectionKind::Full) {
+            heap.used_after_collection.store(after.used(), Relaxed);
+        }
         heap.collections.store(id + 1, Relaxed);
         self.is_verifiable = !outcome.promotion_failed;
         self.host.collection_finished(&CollectionEvent {
             start,
             after,
-            times: Times { user: user_after.saturating_sub(user), system: system_after.saturating_sub(system), real },
+            times,
             phases: outcome.phases,
             promoted_bytes: outcome.promoted_bytes,
             promotion_failed: outcome.promotion_failed,
+            interrupted_cycle: outcome.interrupted_cycle,
+            workers: outcome.workers,
             ages: outcome.ages,
             tenuring_threshold: outcome.tenuring_threshold,
             max_tenuring_threshold: heap.settings().max_tenuring_threshold,
@@ -123,6 +145,38 @@ impl<'a> Pause<'a> {
         {
             panic!("heap verification failed {when} GC({id}): {problem}");
         }
+    }
+}
+
+/// Names and times the steps of a collection.
+pub(crate) struct Phases {
+    pub finished: Vec<(&'static str, Duration)>,
+    since: Instant,
+}
+
+impl Phases {
+    pub fn start() -> Phases {
+        Phases { finished: Vec::new(), since: Instant::now() }
+    }
+
+    pub fn finish(&mut self, name: &'static str) {
+        self.finished.push((name, std::mem::replace(&mut self.since, Instant::now()).elapsed()));
+    }
+}
+
+pub(crate) struct Stopwatch {
+    start: Instant,
+    processor: (Duration, Duration),
+}
+
+impl Stopwatch {
+    pub fn since(start: Instant) -> Stopwatch {
+        Stopwatch { start, processor: processor_times() }
+    }
+
+    pub fn read(&self) -> Times {
+        let (real, (user, system)) = (self.start.elapsed(), processor_times());
+        Times { user: user.saturating_sub(self.processor.0), system: system.saturating_sub(self.processor.1), real }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use crate::layout::{MAX_AGE, align_size};
+use crate::memory::MAX_NARROW_HEAP;
+use crate::{CmsOptions, CollectorKind, ParallelOptions};
 
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;
@@ -16,10 +18,19 @@ const MIN_DEFAULT_HEAP_SIZE: usize = 8 * MB;
 const SMALL_MACHINE_HEAP_SIZE: usize = 126 * MB;
 const ADDRESS_SPACE: usize = 1 << 47;
 pub(crate) const MIN_TLAB_SIZE: usize = 2 * KB;
+const CMS_TENURING_THRESHOLD: u32 = 6;
+/// CMS is for short pauses, so by default its young generation has no more than this for each thread.
+const CMS_YOUNG_PER_THREAD: usize = 64 * MB * 13 / 10;
 
 /// Options as the user gave them, under HotSpot's names. `None` leaves the choice to the heap.
 #[derive(Clone, Debug, Default)]
 pub struct HeapConfig {
+    pub collector: CollectorKind,
+    /// The processors that the default number of threads follows. The machine's by default.
+    pub processors: Option<usize>,
+    pub parallel_gc_threads: Option<usize>,
+    pub parallel: ParallelOptions,
+    pub cms: CmsOptions,
     /// The memory that default sizes are fractions of, such as a container's limit. The machine's by default.
     pub physical_memory: Option<usize>,
     /// `-Xms`
@@ -49,12 +60,21 @@ pub struct HeapConfig {
 /// The values in effect at start-up.
 #[derive(Clone, Debug)]
 pub struct HeapSettings {
+    pub collector: CollectorKind,
+    /// 0 under Serial.
+    pub parallel_gc_threads: usize,
+    pub parallel: ParallelOptions,
+    pub cms: CmsOptions,
     pub initial_size: usize,
     pub max_size: usize,
     pub new_size: usize,
     pub max_new_size: usize,
     pub new_ratio: usize,
     pub survivor_ratio: usize,
+    /// Eden's size divided by a survivor space's at start-up.
+    pub(crate) initial_survivor_ratio: usize,
+    /// The least that adaptive sizing lets that ratio be, in a young generation of the greatest size.
+    pub(crate) min_survivor_ratio: usize,
     pub min_heap_free_ratio: usize,
     pub max_heap_free_ratio: usize,
     pub max_tenuring_threshold: u32,
@@ -113,17 +133,36 @@ pub(crate) fn align_down(bytes: usize) -> usize {
     bytes - bytes % SPACE_ALIGNMENT
 }
 
+/// The sizes of eden and of one survivor space.
+pub(crate) fn split_young(bytes: usize, survivor_ratio: usize) -> (usize, usize) {
+    let survivor = align_down(bytes / survivor_ratio.saturating_add(2)).max(SPACE_ALIGNMENT);
+    (bytes - 2 * survivor, survivor)
+}
+
 impl HeapConfig {
     /// Checks the options and fills in the rest as HotSpot would.
     pub fn resolve(&self) -> Result<HeapSettings, HeapError> {
         let new_ratio = self.new_ratio.unwrap_or(2);
         let survivor_ratio = self.survivor_ratio.unwrap_or(8);
         require(survivor_ratio >= 1, "SurvivorRatio (0) must be at least 1")?;
-        let min_heap_free_ratio = self.min_heap_free_ratio.unwrap_or(40);
-        let max_heap_free_ratio = self.max_heap_free_ratio.unwrap_or(70);
+        let parallel_gc_threads = self.threads();
+        let is_serial = self.collector == CollectorKind::Serial;
+        require(is_serial || parallel_gc_threads > 0, "A parallel collector cannot run with -XX:ParallelGCThreads=0")?;
+        for (name, percentage) in [
+            ("GCTimeLimit", self.parallel.gc_time_limit),
+            ("GCHeapFreeLimit", self.parallel.gc_heap_free_limit),
+            ("CMSInitiatingOccupancyFraction", self.cms.initiating_occupancy_fraction.unwrap_or(0)),
+        ] {
+            require(percentage <= 100, format_args!("{name} ({percentage}) must be between 0 and 100"))?;
+        }
+        // Adaptive sizing has goals of its own, and heeds the free ratios only where they are given.
+        let adapts = self.collector.adapts(&self.parallel);
+        let min_heap_free_ratio = self.min_heap_free_ratio.unwrap_or(if adapts { 0 } else { 40 });
+        let max_heap_free_ratio = self.max_heap_free_ratio.unwrap_or(if adapts { 100 } else { 70 });
         check_free_ratios(min_heap_free_ratio, max_heap_free_ratio)?;
         // One more than the greatest age means "never".
-        let tenuring = self.max_tenuring_threshold.unwrap_or(MAX_AGE);
+        let is_cms = self.collector == CollectorKind::Cms;
+        let tenuring = self.max_tenuring_threshold.unwrap_or(if is_cms { CMS_TENURING_THRESHOLD } else { MAX_AGE });
         require(tenuring <= MAX_AGE + 1, format_args!("MaxTenuringThreshold ({tenuring}) must be between 0 and 16"))?;
         let target = self.target_survivor_ratio.unwrap_or(50);
         require(target <= 100, format_args!("TargetSurvivorRatio ({target}) must be between 0 and 100"))?;
@@ -136,13 +175,19 @@ impl HeapConfig {
         let mut warnings = Vec::new();
         let (initial_size, max_size) = self.heap_sizes()?;
         let (new_size, max_new_size) = self.young_sizes(initial_size, max_size, new_ratio, &mut warnings);
-        Ok(HeapSettings {
+        let mut settings = HeapSettings {
+            collector: self.collector,
+            parallel_gc_threads,
+            parallel: self.parallel,
+            cms: self.cms,
             initial_size,
             max_size,
             new_size,
             max_new_size,
             new_ratio,
             survivor_ratio,
+            initial_survivor_ratio: self.survivor_ratio.unwrap_or(if self.collector.is_parallel() { 6 } else { 8 }),
+            min_survivor_ratio: self.survivor_ratio.unwrap_or(1),
             min_heap_free_ratio,
             max_heap_free_ratio,
             max_tenuring_threshold: tenuring,
@@ -150,12 +195,25 @@ impl HeapConfig {
             pretenure_size_threshold: self.pretenure_size_threshold.unwrap_or(0),
             use_tlab: self.use_tlab.unwrap_or(true),
             tlab_size: align_size(tlab_size.min(max_size)),
-            use_compressed_oops: self.use_compressed_oops.unwrap_or(true) && max_size <= crate::memory::MAX_NARROW_HEAP,
+            use_compressed_oops: self.use_compressed_oops.unwrap_or(true),
             use_transparent_huge_pages: self.use_transparent_huge_pages.unwrap_or(true),
             soft_ref_lru_policy_ms_per_mb: self.soft_ref_lru_policy_ms_per_mb.unwrap_or(1000),
             verify_before_gc: self.verify_before_gc,
             verify_after_gc: self.verify_after_gc,
             warnings,
+        };
+        settings.use_compressed_oops &= settings.reserved_size() <= MAX_NARROW_HEAP;
+        Ok(settings)
+    }
+
+    fn threads(&self) -> usize {
+        if self.collector == CollectorKind::Serial {
+            return 0;
+        }
+        self.parallel_gc_threads.unwrap_or_else(|| {
+            let processors =
+                self.processors.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+            processors.min(8) + processors.saturating_sub(8) * 5 / 8
         })
     }
 
@@ -166,7 +224,8 @@ impl HeapConfig {
         let max = self.max_size.unwrap_or_else(|| {
             let mut share = (memory / 4).max(SMALL_MACHINE_HEAP_SIZE.min(memory / 2));
             if self.use_compressed_oops != Some(false) {
-                share = share.min(crate::memory::MAX_NARROW_HEAP);
+                // Adaptive sizing reserves more addresses than it uses.
+                share = share.min(MAX_NARROW_HEAP / 5 * if self.collector.adapts(&self.parallel) { 4 } else { 5 });
             }
             share.max(given_initial.unwrap_or(young))
         });
@@ -197,7 +256,9 @@ impl HeapConfig {
             let (new, max_new) = (new / KB, max_new / KB);
             warnings.push(format!("NewSize ({new}k) is greater than MaxNewSize ({max_new}k); using {new}k for both"));
         }
-        let max_new = max_new.unwrap_or(fit(share(max), max)).max(new.unwrap_or(0));
+        let is_capped = self.collector == CollectorKind::Cms && self.new_ratio.is_none();
+        let cap = if is_capped { CMS_YOUNG_PER_THREAD.saturating_mul(self.threads()) } else { max };
+        let max_new = max_new.unwrap_or(fit(share(max).min(cap), max)).max(new.unwrap_or(0));
         let new = new.unwrap_or(fit(share(initial), initial).min(max_new));
         // The old generation must not start out larger than it may ever be.
         (new.max(initial.saturating_sub(max - max_new)), max_new)
@@ -205,6 +266,21 @@ impl HeapConfig {
 }
 
 impl HeapSettings {
+    /// Whether `UseAdaptiveSizePolicy` is in effect.
+    pub fn adapts(&self) -> bool {
+        self.collector.adapts(&self.parallel)
+    }
+
+    /// The addresses that the heap spans. Adaptive sizing trades eden against the survivor spaces, and since no space
+    /// moves, each has addresses for its greatest size.
+    pub fn reserved_size(&self) -> usize {
+        self.max_size + if self.adapts() { 2 * (self.max_survivor_size() - SPACE_ALIGNMENT) } else { 0 }
+    }
+
+    pub(crate) fn max_survivor_size(&self) -> usize {
+        split_young(self.max_new_size, self.min_survivor_ratio).1
+    }
+
     /// Whether an object that misses its thread's buffer goes straight to the old generation.
     pub(crate) fn pretenures(&self, bytes: usize) -> bool {
         self.pretenure_size_threshold != 0 && bytes >= self.pretenure_size_threshold

@@ -9,6 +9,10 @@ use crate::layout::MAX_AGE;
 pub enum CollectionKind {
     Young,
     Full,
+    /// The pause that starts a concurrent marking.
+    InitialMark,
+    /// The pause that ends one. It frees nothing yet, but clears references and weak roots and unloads classes.
+    Remark,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +29,10 @@ pub enum Cause {
     /// Forced by a stress flag.
     ScavengeAlot,
     FullGcAlot,
+    /// The old generation is unlikely to take the next promotions.
+    Ergonomics,
+    CmsInitialMark,
+    CmsFinalRemark,
 }
 
 impl Cause {
@@ -41,6 +49,9 @@ impl Cause {
             Cause::MetadataClearSoftReferences => "Metadata GC Clear Soft References",
             Cause::ScavengeAlot => "ScavengeAlot",
             Cause::FullGcAlot => "FullGCAlot",
+            Cause::Ergonomics => "Ergonomics",
+            Cause::CmsInitialMark => "CMS Initial Mark",
+            Cause::CmsFinalRemark => "CMS Final Remark",
         }
     }
 }
@@ -51,7 +62,7 @@ pub struct SpaceUsage {
     pub bottom: Address,
     pub used: usize,
     pub capacity: usize,
-    /// The initial capacity, below which the space never shrinks.
+    /// The initial capacity. Only adaptive sizing shrinks a space below it, to the gain of another young space.
     pub min: usize,
     pub max: usize,
 }
@@ -101,7 +112,7 @@ pub type AgeTable = [usize; MAX_AGE as usize + 1];
 
 #[derive(Clone, Copy, Debug)]
 pub struct CollectionStart {
-    /// Counts collections of both kinds from 0.
+    /// Counts collections of all kinds from 0.
     pub id: u64,
     pub kind: CollectionKind,
     pub cause: Cause,
@@ -122,11 +133,15 @@ pub struct CollectionEvent {
     pub start: CollectionStart,
     pub after: HeapUsage,
     pub times: Times,
-    /// The steps of a full collection, in order.
+    /// The steps of a full collection or a remark, in order.
     pub phases: Vec<(&'static str, Duration)>,
     pub promoted_bytes: usize,
     /// The old generation ran out during this young collection; a full one follows at once.
     pub promotion_failed: bool,
+    /// This full collection took the place of a concurrent cycle that was under way.
+    pub interrupted_cycle: bool,
+    /// How many threads shared the work; 0 for a collection that is never shared.
+    pub workers: usize,
     /// As of the latest young collection.
     pub ages: AgeTable,
     /// For the next young collection.
@@ -135,4 +150,34 @@ pub struct CollectionEvent {
     pub desired_survivor_size: usize,
     /// How many references became pending, indexed by [`ReferenceKind`](crate::ReferenceKind).
     pub enqueued_references: [usize; 4],
+}
+
+/// A part of a cycle that runs beside the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConcurrentPhase {
+    Mark,
+    Preclean,
+    AbortablePreclean,
+    Sweep,
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ConcurrentReport {
+    pub phase: ConcurrentPhase,
+    /// The time spent on the work itself, without waits and pauses.
+    pub working: Duration,
+    pub times: Times,
+}
+
+/// What [`Heap::concurrent_step`](crate::Heap::concurrent_step) did, and what it wants next.
+#[derive(Clone, Copy, Debug)]
+pub enum ConcurrentStep {
+    /// There is nothing to do until a collection ends, or this much time passes.
+    Wait(Duration),
+    Worked,
+    Started(ConcurrentPhase),
+    Finished(ConcurrentReport),
+    /// Stop the world and call [`Heap::concurrent_pause`](crate::Heap::concurrent_pause).
+    NeedsPause,
 }

@@ -6,15 +6,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
+use crate::cms::Cms;
 use crate::collector::{Collector, Pause};
 use crate::config::{self, MIN_TLAB_SIZE};
 use crate::layout::{MIN_OBJECT_SIZE, align_size};
 use crate::memory::{self, Mapping};
+use crate::parallel::Parallel;
 use crate::serial::Serial;
 use crate::tlab::FILLER_RESERVE;
 use crate::{
-    Address, Cause, CollectionKind, HeapConfig, HeapError, HeapSettings, HeapUsage, Host, ObjRef, ReferenceLayout,
-    Tlab, scan,
+    Address, Cause, CollectionKind, CollectorKind, ConcurrentStep, HeapConfig, HeapError, HeapSettings, HeapUsage,
+    Host, ObjRef, ReferenceLayout, Tlab, scan,
 };
 
 /// A buffer is zeroed when it is handed out, and one this small is still in cache when its objects are written.
@@ -58,11 +60,18 @@ impl Heap {
         let mut settings = config.resolve()?;
         let exclusive = Exclusive::take()?;
         memory::reserve_metadata_space()?;
-        let narrow = settings.use_compressed_oops.then(|| Mapping::narrow(settings.max_size)).flatten();
+        let narrow = settings.use_compressed_oops.then(|| Mapping::narrow(settings.reserved_size())).flatten();
         settings.use_compressed_oops = narrow.is_some();
-        let memory = narrow.map_or_else(|| Mapping::anywhere("object heap", settings.max_size), Ok)?;
+        let memory = narrow.map_or_else(|| Mapping::anywhere("object heap", settings.reserved_size()), Ok)?;
+        let collector: Box<dyn Collector> = match settings.collector {
+            CollectorKind::Serial | CollectorKind::ParNew => Box::new(Serial::new(memory.start(), &settings)?),
+            CollectorKind::Parallel | CollectorKind::ParallelWithSerialOld => {
+                Box::new(Parallel::new(memory.start(), &settings)?)
+            }
+            CollectorKind::Cms => Box::new(Cms::new(memory.start(), &settings)?),
+        };
         Ok(Heap {
-            collector: Box::new(Serial::new(memory.start(), &settings)?),
+            collector,
             memory,
             free_ratios: Mutex::new((settings.min_heap_free_ratio, settings.max_heap_free_ratio)),
             settings,
@@ -116,7 +125,38 @@ impl Heap {
         self.collector.collect_for_allocation(&mut unsafe { Pause::new(self, host) }, bytes)
     }
 
-    /// A young collection is replaced or followed by a full one when the old generation is short of room.
+    /// Whether the latest [`Heap::collect_for_allocation`] failed because of the GC overhead limit. Ask within the
+    /// same pause.
+    pub fn overhead_limit_exceeded(&self) -> bool {
+        self.collector.overhead_limit_exceeded()
+    }
+
+    /// Makes the next [`Heap::concurrent_step`] of an idle collector start a cycle. False if it has no such cycles.
+    pub fn request_concurrent_cycle(&self) -> bool {
+        self.collector.request_concurrent_cycle()
+    }
+
+    /// Does a fraction of a millisecond of a [concurrent](CollectorKind::is_concurrent) collector's work. The runtime
+    /// calls it over and over on a thread that it stops, between calls, like any other. So no pause, walk or fork
+    /// ever meets a step half done.
+    ///
+    /// # Safety
+    /// The thread is in a state that holds collections back.
+    pub unsafe fn concurrent_step(&self) -> ConcurrentStep {
+        self.collector.concurrent_step(self)
+    }
+
+    /// Answers [`ConcurrentStep::NeedsPause`]. Does nothing if another collection has met the need meanwhile.
+    ///
+    /// # Safety
+    /// As for [`Heap::collect_for_allocation`].
+    pub unsafe fn concurrent_pause(&self, host: &mut dyn Host) {
+        // SAFETY: the caller's contract.
+        self.collector.concurrent_pause(&mut unsafe { Pause::new(self, host) });
+    }
+
+    /// `kind` is `Young` or `Full`. A young collection is replaced or followed by a full one when the old generation
+    /// is short of room.
     ///
     /// # Safety
     /// As for [`Heap::collect_for_allocation`].

@@ -9,7 +9,8 @@ pub type RootVisitor<'a> = dyn FnMut(&mut Option<ObjRef>) + 'a;
 ///
 /// A collection may ask for the roots several times and must get the same slots each time. A slot may be reported
 /// twice. Between `collection_started` and `collection_finished` the values in slots and the objects behind them are
-/// in flux: the host may test a slot for null, and must not look further.
+/// in flux: the host may test a slot for null, and must not look further. Every call comes from the thread that
+/// stopped the world, and roots are only ever asked for as `Young` or `Full`.
 pub trait Host {
     /// Reports every slot that keeps its object alive. That includes the mirror slots of permanent shapes always, and
     /// those of the other shapes when `kind` is `Young`.

@@ -10,24 +10,36 @@ pub mod layout;
 mod address;
 mod bitmap;
 mod cards;
+mod choice;
+mod cms;
 mod collector;
 mod config;
 mod event;
+mod forwarding;
+mod gang;
+mod generational;
 mod heap;
 mod host;
+mod lab;
 mod memory;
 mod object;
+mod parallel;
 mod references;
 mod scan;
 mod serial;
 mod shape;
 mod space;
+mod stealing;
 mod tlab;
 mod verify;
 
 pub use address::Address;
+pub use choice::{CmsOptions, CollectorKind, ParallelOptions};
 pub use config::{HeapConfig, HeapError, HeapSettings};
-pub use event::{AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, HeapUsage, SpaceUsage, Times};
+pub use event::{
+    AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentPhase, ConcurrentReport,
+    ConcurrentStep, HeapUsage, SpaceUsage, Times,
+};
 pub use heap::Heap;
 pub use host::{Host, ReferenceLayout, RootVisitor};
 pub use memory::{MetadataSpace, reserve_metadata_space};

@@ -9,7 +9,7 @@
 
 use crate::access::Width;
 use crate::scan::Slot;
-use crate::{ObjRef, ReferenceKind, ReferenceLayout};
+use crate::{ObjRef, ReferenceKind, ReferenceLayout, ShapeKind};
 
 /// A collector's tracing, as reference processing needs it.
 pub(crate) trait Tracer {
@@ -40,6 +40,31 @@ pub(crate) struct Discovery {
 impl Discovery {
     pub fn new(layout: Option<ReferenceLayout>, soft_cutoff: i64) -> Discovery {
         Discovery { layout, soft_cutoff, found: Default::default() }
+    }
+
+    /// An empty list under the same rules, for another thread.
+    pub fn fork(&self) -> Discovery {
+        Discovery::new(self.layout, self.soft_cutoff)
+    }
+
+    pub fn merge(&mut self, other: Discovery) {
+        self.found.iter_mut().zip(other.found).for_each(|(all, more)| all.extend(more));
+    }
+
+    /// The slot that [`Discovery::discover`] would return for this object.
+    pub fn referent_slot(&self, object: ObjRef) -> Option<Slot> {
+        let layout = self.layout.filter(|_| matches!(object.shape().kind(), ShapeKind::Reference(_)))?;
+        // SAFETY: every reference has this field.
+        Some(unsafe { Slot::at(object, layout.referent) })
+    }
+
+    /// Drops the references that the program has cleared since they were found, which must not become pending.
+    pub fn forget_cleared<W: Width>(&mut self) {
+        let mut found = std::mem::take(&mut self.found);
+        for references in &mut found {
+            references.retain(|&reference| self.referent_slot(reference).and_then(Slot::get::<W>).is_some());
+        }
+        self.found = found;
     }
 
     /// Offers a reference, once. If it is taken, returns the slot that the tracer must leave alone.

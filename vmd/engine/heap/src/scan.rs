@@ -1,4 +1,4 @@
-//! Finding the reference slots of an object, and the objects of a range. For use while the world is stopped.
+//! Finding the reference slots of an object, and the objects of a range. No object may move meanwhile.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -71,6 +71,15 @@ impl Slots {
         Slots { start: self.start, end }
     }
 
+    /// Gives away the upper half, if that is worth a chunk.
+    pub fn split_off_half(&mut self) -> Option<Slots> {
+        let half = (self.end - self.start) / 2 / size_of::<u64>() * size_of::<u64>();
+        (half >= ARRAY_CHUNK * size_of::<u64>()).then(|| {
+            let middle = self.start + half;
+            Slots { start: middle, end: std::mem::replace(&mut self.end, middle) }
+        })
+    }
+
     /// Goes from last to first, so that a stack gives the slots back in order.
     #[inline(always)]
     pub fn for_each<W: Width>(self, mut visit: impl FnMut(Slot)) {
@@ -110,6 +119,20 @@ pub(crate) fn for_each_slot<W: Width>(object: ObjRef, mut visit: impl FnMut(Slot
             }
             for_each_field(object, object.shape(), visit);
         }
+    }
+}
+
+/// Visits the slots that lie within `bounds`, referents included.
+#[inline(always)]
+pub(crate) fn for_each_slot_within<W: Width>(object: ObjRef, bounds: &Range<Address>, mut visit: impl FnMut(Slot)) {
+    if matches!(object.shape().kind(), ShapeKind::ObjectArray) {
+        Slots::of_array::<W>(object).within(bounds).for_each::<W>(visit);
+    } else {
+        for_each_slot::<W>(object, |slot| {
+            if bounds.contains(&slot.address()) {
+                visit(slot);
+            }
+        });
     }
 }
 

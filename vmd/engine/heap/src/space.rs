@@ -1,15 +1,16 @@
 //! A contiguous space that is filled from the bottom.
 //!
 //! ```text
-//! bottom           top            end                  bottom + max
+//! bottom           top            end                  limit
 //! | objects ...    | free         | reserved, unbacked |
 //! ```
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicUsize, fence};
 
 use crate::config::SPACE_ALIGNMENT;
+use crate::lab::fits;
 use crate::{Address, SpaceUsage, memory};
 
 /// The atomics only divide up addresses and publish no contents, so they are relaxed. Stopping the world orders them
@@ -17,7 +18,10 @@ use crate::{Address, SpaceUsage, memory};
 pub(crate) struct Space {
     bottom: Address,
     min: usize,
-    max: usize,
+    /// The addresses that are set aside for the space.
+    reserved: usize,
+    /// Set by adaptive sizing, and otherwise equal to `reserved`.
+    max: AtomicUsize,
     /// Raised by allocating threads, and set by the collector.
     top: AtomicUsize,
     /// Set by the collector.
@@ -29,14 +33,14 @@ pub(crate) struct Space {
 impl Space {
     pub fn new(bottom: Address, min: usize, max: usize) -> Space {
         let at = |offset: usize| AtomicUsize::new(bottom.as_usize() + offset);
-        Space { bottom, min, max, top: at(0), end: at(min), untouched: at(0) }
+        Space { bottom, min, reserved: max, max: AtomicUsize::new(max), top: at(0), end: at(min), untouched: at(0) }
     }
 
     /// Leaves the first stretch to small pages, so that a short program stays small.
     pub fn prefer_huge_pages(&self) {
         let small = 2 * memory::HUGE_PAGE_SIZE;
-        if self.max > small {
-            memory::prefer_huge_pages(self.bottom + small, self.max - small);
+        if self.reserved > small {
+            memory::prefer_huge_pages(self.bottom + small, self.reserved - small);
         }
     }
 
@@ -57,7 +61,7 @@ impl Space {
 
     /// How far the space can grow.
     pub fn limit(&self) -> Address {
-        self.bottom + self.max
+        self.bottom + self.max.load(Relaxed)
     }
 
     pub fn used_range(&self) -> Range<Address> {
@@ -75,7 +79,8 @@ impl Space {
     pub fn usage(&self) -> SpaceUsage {
         let capacity = self.capacity();
         // A reader that races with a collection may see the two ends at different moments.
-        SpaceUsage { bottom: self.bottom, used: self.used().min(capacity), capacity, min: self.min, max: self.max }
+        let (used, max) = (self.used().min(capacity), self.max.load(Relaxed).max(capacity));
+        SpaceUsage { bottom: self.bottom, used, capacity, min: self.min, max }
     }
 
     /// Takes `wanted` zeroed bytes, or all that is left if that is at least `needed`. Any thread may call it.
@@ -90,10 +95,34 @@ impl Space {
         Some((Address::new(start), bytes))
     }
 
+    /// For a collector's threads: takes up to `wanted` bytes as they are, in a piece that [`fits`] `needed`.
+    pub fn claim(&self, needed: usize, wanted: usize) -> Option<Range<Address>> {
+        let end = self.end.load(Relaxed);
+        let size_at = |top: usize| Some(wanted.min(end - top)).filter(|&size| fits(needed, size)).unwrap_or(needed);
+        let claim = |top: usize| (end.saturating_sub(top) >= needed).then(|| top + size_at(top));
+        let start = self.top.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        fence(Acquire);
+        Some(Address::new(start)..Address::new(start + size_at(start)))
+    }
+
+    /// Takes back a range, if it is the last in the space.
+    pub fn unclaim(&self, range: &Range<Address>) -> bool {
+        self.untouched.fetch_max(range.end.as_usize(), Relaxed);
+        // What this thread wrote there must not overtake what the next owner writes.
+        fence(Release);
+        self.top.compare_exchange(range.end.as_usize(), range.start.as_usize(), Relaxed, Relaxed).is_ok()
+    }
+
     /// For the collector, which has moved objects in or out.
     pub fn set_top(&self, top: Address) {
         let previous = self.top.swap(top.as_usize(), Relaxed);
         self.untouched.fetch_max(previous.max(top.as_usize()), Relaxed);
+    }
+
+    /// Raises the capacity to `bytes`, or as near as the limit allows. Any thread may call it.
+    pub fn grow_to(&self, bytes: usize) {
+        let end = self.bottom + bytes.min(self.max.load(Relaxed)).next_multiple_of(SPACE_ALIGNMENT);
+        self.end.fetch_max(end.as_usize(), Relaxed);
     }
 
     /// Sets the capacity as near to `bytes` as the limits and the contents allow, and gives freed pages back.
@@ -101,12 +130,24 @@ impl Space {
     /// # Safety
     /// The world is stopped.
     pub unsafe fn resize(&self, bytes: usize) {
-        let bytes = bytes.max(self.used()).clamp(self.min, self.max).next_multiple_of(SPACE_ALIGNMENT);
-        let end = self.bottom.as_usize() + bytes;
+        let max = self.max.load(Relaxed);
+        // SAFETY: the caller's contract.
+        unsafe { self.set_bounds(bytes.max(self.used()).clamp(self.min, max).next_multiple_of(SPACE_ALIGNMENT), max) }
+    }
+
+    /// Sets the capacity, which is aligned, and how far it may grow.
+    ///
+    /// # Safety
+    /// The world is stopped.
+    pub unsafe fn set_bounds(&self, capacity: usize, max: usize) {
+        let sizes = [self.used(), capacity, max, self.reserved];
+        assert!(sizes.is_sorted(), "used, capacity, max and reserved are {sizes:?}");
+        self.max.store(max, Relaxed);
+        let end = self.bottom.as_usize() + capacity;
         if end < self.end.swap(end, Relaxed) {
             self.untouched.fetch_min(end, Relaxed);
             // SAFETY: the range is aligned and above every object. It runs to the limit to take in whole huge pages.
-            unsafe { memory::release(Address::new(end), self.max - bytes) };
+            unsafe { memory::release(Address::new(end), self.reserved - capacity) };
         }
     }
 }

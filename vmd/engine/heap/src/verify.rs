@@ -4,11 +4,11 @@
 //! - Every root, and every reference in an object, is null or the start of an object that is not a filler.
 //! - The collector's own tables agree with each object and each reference.
 
-use crate::access::{Barriers, Width};
+use crate::access::{Width, with_width};
 use crate::bitmap::Bitmap;
 use crate::collector::Pause;
 use crate::layout::OBJECT_ALIGNMENT;
-use crate::{Address, CollectionKind, ObjRef, memory, scan, with_barriers};
+use crate::{Address, CollectionKind, ObjRef, memory, scan};
 
 pub(crate) fn verify(pause: &mut Pause) -> Result<(), String> {
     let starts = check_headers(pause)?;
@@ -28,13 +28,14 @@ pub(crate) fn verify(pause: &mut Pause) -> Result<(), String> {
     pause.host.visit_strong_roots(CollectionKind::Full, &mut |slot| check_root("strong", slot));
     pause.host.visit_weak_roots(CollectionKind::Full, &mut |slot| check_root("weak", slot));
     result?;
-    with_barriers!(B => check_references::<<B as Barriers>::Width>(pause, is_object))
+    with_width!(W => check_references::<W>(pause, is_object))
 }
 
 /// Returns where the objects start.
 fn check_headers(pause: &Pause) -> Result<Bitmap, String> {
     let heap = pause.heap;
-    let mut starts = Bitmap::new(heap.memory.start(), heap.settings().max_size).map_err(|error| error.to_string())?;
+    let mut starts =
+        Bitmap::new(heap.memory.start(), heap.settings().reserved_size()).map_err(|error| error.to_string())?;
     for range in heap.collector.used_ranges() {
         let (mut at, mut previous) = (range.start, None);
         while at < range.end {

@@ -3,29 +3,30 @@
 //! Objects start in eden. [`scavenge`] copies the living ones between the survivor spaces until they are old enough to
 //! promote. [`compact`] collects everything: when asked, when the old generation had to grow, or when it may not have
 //! room for the next promotions. Only after that is the heap resized.
+//!
+//! ParNew is the same heap and policy, with the young collection of [`crate::parallel`].
 
-mod compact;
-mod generations;
+pub(crate) mod compact;
 mod mark;
-mod policy;
 mod scavenge;
 
 use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use self::compact::Tables;
-use self::generations::Generations;
-use self::policy::Policy;
-use crate::access::{self, Barriers};
-use crate::cards::card_start;
-use crate::collector::{Collector, Outcome, Pause};
-use crate::layout::CARD_SIZE;
-use crate::{Address, Cause, CollectionKind, HeapError, HeapSettings, HeapUsage, ObjRef, with_barriers};
+use crate::access::with_width;
+use crate::collector::{Collector, Pause};
+use crate::gang::Gang;
+use crate::generational::Generations;
+use crate::generational::plan::Tables;
+use crate::generational::policy::Policy;
+use crate::{Address, Cause, CollectionKind, CollectorKind, HeapError, HeapSettings, HeapUsage, ObjRef, parallel};
 
 pub(crate) struct Serial {
     generations: Generations,
     settings: HeapSettings,
+    /// Under ParNew.
+    gang: Option<Gang>,
     // Only collections take these locks.
     policy: Mutex<Policy>,
     tables: Mutex<Tables>,
@@ -33,18 +34,13 @@ pub(crate) struct Serial {
 
 impl Serial {
     pub fn new(start: Address, settings: &HeapSettings) -> Result<Serial, HeapError> {
-        let generations = Generations::new(start, settings)?;
-        access::set_mode(settings.use_compressed_oops, generations.cards.bias());
         Ok(Serial {
-            generations,
+            generations: Generations::new(start, settings)?,
             settings: settings.clone(),
+            gang: (settings.collector == CollectorKind::ParNew).then(|| Gang::new(settings.parallel_gc_threads)),
             policy: Mutex::new(Policy::new(settings)),
-            tables: Mutex::new(Tables::new(start, settings.max_size)?),
+            tables: Mutex::new(Tables::new(start, settings.reserved_size())?),
         })
-    }
-
-    fn belongs_in_old(&self, bytes: usize) -> bool {
-        self.settings.pretenures(bytes) || bytes > self.generations.eden.capacity()
     }
 
     /// Returns whether that was enough; if not, a full collection must follow.
@@ -57,11 +53,14 @@ impl Serial {
         let mut failed = false;
         pause.record(CollectionKind::Young, cause, false, |roots| {
             let threshold = policy.tenuring_threshold;
-            let outcome = with_barriers!(B => scavenge::run::<<B as Barriers>::Width>(generations, roots, threshold));
+            let outcome = with_width!(W => match &self.gang {
+                None => scavenge::run::<W>(generations, roots, threshold),
+                Some(gang) => parallel::scavenge::run::<W>(generations, gang, roots, threshold),
+            });
             failed = outcome.promotion_failed;
             policy.record_ages(outcome.ages, &self.settings, before.to.capacity);
             policy.record_promotion(outcome.promoted_bytes);
-            self.with_tenuring(outcome, &policy)
+            policy.report(generations, &self.settings, outcome)
         });
         !failed && generations.old.capacity() == before.old.capacity
     }
@@ -69,38 +68,16 @@ impl Serial {
     /// Sizes the heap for an allocation of `wanted` bytes to follow.
     fn collect_full(&self, pause: &mut Pause, cause: Cause, clear_soft: bool, wanted: usize) {
         let (generations, mut policy) = (&self.generations, self.policy.lock());
-        let (old, free_ratios) = (&generations.old, pause.heap.free_ratios());
+        let free_ratios = pause.heap.free_ratios();
         pause.record(CollectionKind::Full, cause, clear_soft, |roots| {
-            let tables = &mut self.tables.lock();
-            let outcome = with_barriers!(B => compact::run::<<B as Barriers>::Width>(generations, tables, roots));
+            let outcome = with_width!(W => compact::run::<W>(generations, &mut self.tables.lock(), roots));
             // Without this sample, one large promotion could rule out young collections for good.
             policy.record_promotion(outcome.promoted_bytes);
-            let goes_to_old = self.belongs_in_old(wanted) && wanted <= old.limit() - old.top();
-            let needed = old.used() + if goes_to_old { wanted } else { 0 };
+            let needed = generations.needed_in_old(&self.settings, wanted);
             // SAFETY: the pause shows that the world is stopped.
-            unsafe {
-                old.resize(policy.old_capacity(&old.usage(), needed, free_ratios));
-                generations.resize_young(Policy::young_size(&self.settings, &old.usage()));
-            }
-            self.with_tenuring(outcome, &policy)
+            unsafe { policy.resize(generations, &self.settings, needed, free_ratios) };
+            policy.report(generations, &self.settings, outcome)
         });
-    }
-
-    fn with_tenuring(&self, outcome: Outcome, policy: &Policy) -> Outcome {
-        let desired_survivor_size = Policy::desired_survivor_size(&self.settings, self.generations.to().capacity());
-        Outcome { ages: policy.ages, tenuring_threshold: policy.tenuring_threshold, desired_survivor_size, ..outcome }
-    }
-
-    /// After a full collection: takes room wherever there is some, growing a space if need be.
-    fn allocate_anywhere(&self, _: &Pause, bytes: usize) -> Option<Address> {
-        let generations = &self.generations;
-        self.allocate_object(bytes).or_else(|| {
-            let spaces = [&generations.old, &generations.eden];
-            let space = spaces.into_iter().find(|space| bytes <= space.limit() - space.top())?;
-            // SAFETY: the pause shows that the world is stopped.
-            unsafe { space.resize(space.capacity().max(space.used() + bytes)) };
-            generations.allocate_old(bytes).or_else(|| generations.allocate_young(bytes))
-        })
     }
 }
 
@@ -110,8 +87,7 @@ impl Collector for Serial {
     }
 
     fn allocate_object(&self, bytes: usize) -> Option<Address> {
-        let generations = &self.generations;
-        if self.belongs_in_old(bytes) { generations.allocate_old(bytes) } else { generations.allocate_young(bytes) }
+        self.generations.allocate(&self.settings, bytes)
     }
 
     fn collect(&self, pause: &mut Pause, kind: CollectionKind, cause: Cause) {
@@ -125,12 +101,14 @@ impl Collector for Serial {
         if let Some(memory) = self.allocate_object(bytes) {
             return Some(memory);
         }
-        if !self.belongs_in_old(bytes) && self.collect_young(pause, Cause::AllocationFailure) {
+        if !self.generations.belongs_in_old(&self.settings, bytes)
+            && self.collect_young(pause, Cause::AllocationFailure)
+        {
             return self.generations.allocate_young(bytes);
         }
         [false, true].into_iter().find_map(|clear_soft| {
             self.collect_full(pause, Cause::AllocationFailure, clear_soft, bytes);
-            self.allocate_anywhere(pause, bytes)
+            self.generations.allocate_anywhere(&self.settings, bytes)
         })
     }
 
@@ -139,28 +117,14 @@ impl Collector for Serial {
     }
 
     fn used_ranges(&self) -> Vec<Range<Address>> {
-        self.generations.spaces().iter().map(|space| space.used_range()).collect()
+        self.generations.used_ranges()
     }
 
     fn audit_object(&self, object: ObjRef) -> Result<(), String> {
-        let (start, last_card) = (object.address(), card_start(object.field(object.size() - 1)));
-        if self.generations.is_young(start) || last_card < start {
-            return Ok(());
-        }
-        for card in [card_start(start + (CARD_SIZE - 1)), last_card] {
-            let recorded = self.generations.starts.object_covering(card);
-            if recorded != start {
-                return Err(format!("covers the card at {card:?}, whose recorded object start is {recorded:?}"));
-            }
-        }
-        Ok(())
+        self.generations.audit_object(object)
     }
 
     fn audit_reference(&self, slot: Address, target: ObjRef) -> Result<(), String> {
-        let generations = &self.generations;
-        if !generations.is_young(slot) && generations.is_young(target.address()) && !generations.cards.is_dirty(slot) {
-            return Err(format!("which is young, but the card of the old slot {slot:?} is clean"));
-        }
-        Ok(())
+        self.generations.audit_reference(slot, target)
     }
 }

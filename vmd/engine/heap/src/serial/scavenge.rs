@@ -12,24 +12,18 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::generations::Generations;
 use crate::access::Width;
 use crate::cards::card_start;
 use crate::collector::{Outcome, Roots};
+use crate::forwarding::{AGE_SHIFT, FORWARDED, SELF_FORWARDED, forwarded, mark_of};
+use crate::generational::{GROWTH_STEP, Generations};
 use crate::layout::MAX_AGE;
 use crate::references::{self, Discovery, Tracer};
 use crate::scan::{self, PrefetchQueue, Slot, Slots};
 use crate::{Address, AgeTable, CollectionKind, ObjRef, ShapeKind};
 
-/// In the low bits of a mark: the rest is the address of the copy.
-const FORWARDED: u64 = 0b011;
-/// As a lock word: the object stays. Its hash and age are intact.
-const SELF_FORWARDED: u32 = 0b111;
-const AGE_SHIFT: u32 = 32;
 /// How far ahead of a copy its destination is fetched.
 const COPY_PREFETCH_BYTES: usize = 512;
-/// The least that the old generation grows by.
-const GROWTH_STEP: usize = 256 << 10;
 
 struct Scavenger<'a, W> {
     generations: &'a Generations,
@@ -82,38 +76,13 @@ pub(super) fn run<W: Width>(generations: &Generations, roots: Roots, tenuring_th
 
     to.set_top(scavenger.survivor.start);
     generations.old.set_top(scavenger.old.start);
-    if scavenger.failed {
-        scavenger.repair_marks();
-    } else {
-        generations.eden.set_top(generations.eden.bottom());
-        generations.from().set_top(generations.from().bottom());
-        generations.swap_survivors();
-    }
+    generations.finish_scavenge(scavenger.failed.then_some(&scavenger.displaced_locks));
     Outcome {
         promoted_bytes: scavenger.old.start - old.end,
         promotion_failed: scavenger.failed,
         ages: scavenger.ages,
         enqueued_references,
         ..Outcome::default()
-    }
-}
-
-#[inline(always)]
-fn mark_of(object: ObjRef) -> u64 {
-    // SAFETY: every object starts with its mark, and no other thread runs.
-    unsafe { object.address().read() }
-}
-
-/// Where a young object has gone, if it has been reached.
-#[inline(always)]
-fn forwarded(object: ObjRef, mark: u64) -> Option<ObjRef> {
-    if mark & FORWARDED != FORWARDED {
-        None
-    } else if mark as u32 == SELF_FORWARDED {
-        Some(object)
-    } else {
-        // SAFETY: `evacuate` wrote the address of the copy here.
-        Some(unsafe { ObjRef::from_address(Address::new((mark ^ FORWARDED) as usize)) })
     }
 }
 
@@ -133,17 +102,7 @@ impl<W: Width> Scavenger<'_, W> {
     fn scan_dirty_cards(&mut self, mut range: Range<Address>) {
         while let Some(dirty) = self.generations.cards.take_dirty_run(range.clone()) {
             let first = self.generations.starts.object_covering(dirty.start);
-            let visit = |object: ObjRef| {
-                if matches!(object.shape().kind(), ShapeKind::ObjectArray) {
-                    Slots::of_array::<W>(object).within(&dirty).for_each::<W>(|slot| self.push(slot));
-                } else {
-                    scan::for_each_slot::<W>(object, |slot| {
-                        if dirty.contains(&slot.address()) {
-                            self.push(slot);
-                        }
-                    });
-                }
-            };
+            let visit = |object| scan::for_each_slot_within::<W>(object, &dirty, |slot| self.push(slot));
             // SAFETY: the old generation has no gaps, and `first` starts an object.
             unsafe { scan::walk(first..dirty.end, visit) };
             self.drain();
@@ -237,8 +196,7 @@ impl<W: Width> Scavenger<'_, W> {
         if bytes > old.limit() - self.old.start {
             return false;
         }
-        // SAFETY: the world is stopped.
-        unsafe { old.resize(old.capacity() + bytes.max(GROWTH_STEP)) };
+        old.grow_to(old.capacity() + bytes.max(GROWTH_STEP));
         self.old.end = old.end();
         true
     }
@@ -252,16 +210,6 @@ impl<W: Width> Scavenger<'_, W> {
         }
         self.scan(object);
         object
-    }
-
-    fn repair_marks(&self) {
-        for space in [&self.generations.eden, self.generations.from()] {
-            // SAFETY: buffers are retired, and forwarding leaves class words and lengths alone.
-            unsafe { scan::walk(space.used_range(), |object| object.lock_word().store(0, Relaxed)) };
-        }
-        for &(object, lock) in &self.displaced_locks {
-            object.lock_word().store(lock, Relaxed);
-        }
     }
 }
 

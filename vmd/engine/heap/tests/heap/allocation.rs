@@ -84,7 +84,7 @@ fn an_identity_hash_has_28_bits_is_never_zero_and_is_not_cloned() {
 
 #[test]
 fn every_kind_of_write_tells_the_collector() {
-    with_each_width(HeapConfig { pretenure_size_threshold: Some(4 * KB), ..sized(8 * MB, 2 * MB) }, |vm| {
+    with_each_collector(HeapConfig { pretenure_size_threshold: Some(4 * KB), ..sized(8 * MB, 2 * MB) }, |vm| {
         let old = vm.array(vm.objects, 2000).unwrap();
         let source = vm.array(vm.objects, 200).unwrap();
         let node = Some(vm.new_node(5));

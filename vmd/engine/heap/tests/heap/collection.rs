@@ -8,7 +8,7 @@ use vmd_heap::*;
 use crate::mock::*;
 
 /// Prepends to the list in `root` until it has `length` nodes or the heap is exhausted. Returns the length.
-fn grow_list(vm: &mut Vm, root: usize, length: u32) -> u32 {
+pub fn grow_list(vm: &mut Vm, root: usize, length: u32) -> u32 {
     for index in tag(vm.root(root)) + 1..length {
         let Some(node) = vm.instance(vm.node) else { return index };
         store(set_tag(node, index), LEFT, vm.host.roots[root].replace(node));
@@ -18,7 +18,7 @@ fn grow_list(vm: &mut Vm, root: usize, length: u32) -> u32 {
     length
 }
 
-fn check_list(vm: &Vm, root: usize, length: u32) {
+pub fn check_list(vm: &Vm, root: usize, length: u32) {
     let mut next = vm.host.roots[root];
     for index in (0..length).rev() {
         let node = next.unwrap();
@@ -66,7 +66,7 @@ fn what_overflows_the_survivor_space_is_promoted() {
 
 #[test]
 fn a_failed_promotion_loses_nothing_and_a_full_collection_follows() {
-    with_each_width(sized(8 * MB, 4 * MB), |vm| {
+    with_each_collector(sized(8 * MB, 4 * MB), |vm| {
         let garbage = vm.hold_bytes(3900 * KB);
         vm.host.roots[garbage] = None;
         let list = vm.hold_node(0);
@@ -107,16 +107,20 @@ fn a_young_collection_is_skipped_when_its_promotions_would_not_fit() {
 
 #[test]
 fn the_heap_fills_to_its_limit_and_recovers() {
-    with_each_width(HeapConfig { initial_size: Some(2 * MB), young_size: None, ..sized(12 * MB, 0) }, |vm| {
-        let list = vm.hold_node(0);
-        let length = grow_list(vm, list, u32::MAX);
-        let usage = vm.heap.usage();
-        assert!(length as usize * NODE_SIZE > usage.old.max + usage.eden.max - KB, "{length} nodes in {usage:?}");
-        check_list(vm, list, length);
-        vm.host.roots[list] = None;
-        assert!(vm.array(vm.bytes, 7 * MB).is_some());
-        assert!(vm.array(vm.bytes, 1 << 30).is_none());
-    });
+    let parallel = ParallelOptions { use_gc_overhead_limit: false, ..ParallelOptions::default() };
+    with_each_collector(
+        HeapConfig { initial_size: Some(2 * MB), young_size: None, parallel, ..sized(12 * MB, 0) },
+        |vm| {
+            let list = vm.hold_node(0);
+            let length = grow_list(vm, list, u32::MAX);
+            let usage = vm.heap.usage();
+            assert!(length as usize * NODE_SIZE > usage.old.max + usage.eden.max - KB, "{length} nodes in {usage:?}");
+            check_list(vm, list, length);
+            vm.host.roots[list] = None;
+            assert!(vm.array(vm.bytes, 7 * MB).is_some());
+            assert!(vm.array(vm.bytes, 1 << 30).is_none());
+        },
+    );
 }
 
 #[test]
@@ -145,7 +149,7 @@ fn the_heap_grows_with_its_contents_and_gives_memory_back() {
 
 #[test]
 fn a_class_lives_as_long_as_its_objects() {
-    with_each_width(sized(8 * MB, 2 * MB), |vm| {
+    with_each_collector(sized(8 * MB, 2 * MB), |vm| {
         let shape = node_shape(false);
         let (mirror, constant) = (vm.new_mirror(3).unwrap(), vm.new_node(42));
         let last_static = vm.mirror.instance_size() + 2 * access::reference_size();

@@ -139,6 +139,24 @@ pub fn sized(total: usize, young: usize) -> HeapConfig {
     }
 }
 
+pub const COLLECTORS: [CollectorKind; 5] = {
+    use CollectorKind::*;
+    [Serial, ParNew, Parallel, ParallelWithSerialOld, Cms]
+};
+
+/// With three threads, and with requests for full collections answered by just that.
+pub fn under(collector: CollectorKind, config: HeapConfig) -> HeapConfig {
+    let parallel = ParallelOptions { scavenge_before_full_gc: false, ..config.parallel };
+    HeapConfig { collector, parallel_gc_threads: Some(3), parallel, ..config }
+}
+
+pub fn with_each_collector(config: HeapConfig, test: impl Fn(&mut Vm)) {
+    for collector in COLLECTORS {
+        println!("{collector:?}");
+        with_each_width(under(collector, config.clone()), &test);
+    }
+}
+
 pub fn with_each_width(config: HeapConfig, test: impl Fn(&mut Vm)) {
     for narrow in [true, false] {
         let mut vm = Vm::new(HeapConfig { use_compressed_oops: Some(narrow), ..config.clone() });
@@ -232,6 +250,18 @@ impl Vm {
 
     pub fn full(&mut self) -> CollectionEvent {
         self.collect(CollectionKind::Full, Cause::SystemGc)
+    }
+
+    /// Takes one step of a concurrent collector, or the pause that it asks for.
+    pub fn concurrent_step(&mut self) -> ConcurrentStep {
+        // SAFETY: as in `allocate`.
+        unsafe {
+            let step = self.heap.concurrent_step();
+            if matches!(step, ConcurrentStep::NeedsPause) {
+                self.heap.concurrent_pause(&mut self.host);
+            }
+            step
+        }
     }
 
     pub fn kinds(&self) -> Vec<CollectionKind> {

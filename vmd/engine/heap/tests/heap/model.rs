@@ -40,6 +40,10 @@ fn id_of(object: ObjRef) -> Id {
     object.identity_hash(|| panic!("{object:?} lost its hash")) as Id - 1
 }
 
+fn only_swept(event: &CollectionEvent) -> bool {
+    event.phases.iter().any(|&(name, _)| name == "Sweep")
+}
+
 fn contents<'a>(bytes: ObjRef) -> &'a mut [u8] {
     // SAFETY: a current byte array, which the caller does not keep.
     unsafe { std::slice::from_raw_parts_mut(bytes.array_data().as_ptr(), bytes.array_length()) }
@@ -101,7 +105,9 @@ impl Model {
         match self.random.u32(..2000) {
             0 => _ = self.vm.full(),
             1..4 => _ = self.vm.young(),
-            4..400 => {
+            4..6 => _ = self.vm.heap.request_concurrent_cycle(),
+            6..30 => _ = self.vm.concurrent_step(),
+            30..400 => {
                 let (holder, target) = (self.pick(), self.pick());
                 holder.inspect(|&holder| self.link(holder, target));
             }
@@ -157,16 +163,25 @@ impl Model {
                 assert!(found.is_none_or(|object| id_of(object) == referent));
             }
         }
-        if was_full {
+        // A full collection that only sweeps leaves fillers in the young generation.
+        if was_full && !only_swept(event) {
             assert_eq!(event.after.used(), reached.values().map(|object| object.size()).sum(), "garbage was kept");
         }
     }
 }
 
-fn run(seed: u64) -> Vec<CollectionEvent> {
-    println!("seed {seed}");
+fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
+    println!("{collector:?}, seed {seed}");
     let mut random = Rng::with_seed(seed);
     let mut vm = Vm::new(HeapConfig {
+        collector,
+        parallel_gc_threads: Some(seed as usize % 4 + 1),
+        parallel: ParallelOptions { use_adaptive_size_policy: seed % 5 != 4, ..ParallelOptions::default() },
+        cms: CmsOptions {
+            scavenge_before_remark: seed % 5 == 4,
+            full_gcs_before_compaction: seed % 4 / 2 * 3,
+            ..CmsOptions::default()
+        },
         use_compressed_oops: Some(seed.is_multiple_of(2)),
         initial_size: Some(2 * MB),
         young_size: None,
@@ -193,12 +208,34 @@ fn run(seed: u64) -> Vec<CollectionEvent> {
 }
 
 /// `HEAP_SEEDS=1000` runs more of them.
-#[test]
-fn random_graphs_survive_collection() {
+fn run_seeds(collector: CollectorKind) -> Vec<CollectionEvent> {
     let seeds = std::env::var("HEAP_SEEDS").map_or(12, |count| count.parse().unwrap());
-    let events: Vec<_> = (0..seeds).flat_map(run).collect();
+    let events: Vec<_> = (0..seeds).flat_map(|seed| run(collector, seed)).collect();
     let full = || events.iter().filter(|event| event.start.kind == CollectionKind::Full);
     // The runs are only worth something if they reach the hard cases.
     assert!(events.iter().any(|event| event.promotion_failed));
     assert!(full().any(|event| event.after.eden.used > 0));
+    events
+}
+
+#[test]
+fn random_graphs_survive_serial() {
+    run_seeds(CollectorKind::Serial);
+}
+
+#[test]
+fn random_graphs_survive_par_new() {
+    run_seeds(CollectorKind::ParNew);
+}
+
+#[test]
+fn random_graphs_survive_parallel() {
+    run_seeds(CollectorKind::Parallel);
+}
+
+#[test]
+fn random_graphs_survive_cms() {
+    let events = run_seeds(CollectorKind::Cms);
+    assert!(events.iter().any(|event| event.start.kind == CollectionKind::Remark));
+    assert!(events.iter().any(|event| event.interrupted_cycle) && events.iter().any(only_swept));
 }

@@ -32,6 +32,20 @@ fn default_sizes_are_fractions_of_memory() {
 }
 
 #[test]
+fn each_collector_has_its_own_defaults() {
+    let resolve = |collector, processors| {
+        HeapConfig { collector, processors: Some(processors), ..heap(2048 * MB, 2048 * MB) }.resolve().unwrap()
+    };
+    assert_eq!([1, 8, 16].map(|count| resolve(CollectorKind::Parallel, count).parallel_gc_threads), [1, 8, 13]);
+    let (parallel, cms) = (resolve(CollectorKind::Parallel, 2), resolve(CollectorKind::Cms, 2));
+    assert_eq!((parallel.min_heap_free_ratio, parallel.max_heap_free_ratio), (0, 100));
+    assert_eq!((cms.max_tenuring_threshold, cms.max_new_size / MB), (6, 166));
+    let huge =
+        HeapConfig { collector: CollectorKind::Parallel, physical_memory: Some(1 << 40), ..HeapConfig::default() };
+    assert!(huge.resolve().unwrap().use_compressed_oops);
+}
+
+#[test]
 fn an_oversized_young_generation_is_cut_with_a_warning() {
     let settings = HeapConfig { young_size: Some(64 * MB), ..heap(64 * MB, 64 * MB) }.resolve().unwrap();
     assert_eq!(settings.max_new_size, 64 * MB - 64 * KB);
@@ -49,6 +63,10 @@ fn bad_options_are_named() {
         (HeapConfig { min_heap_free_ratio: Some(80), ..any() }, "MinHeapFreeRatio (80)"),
         (HeapConfig { max_tenuring_threshold: Some(17), ..any() }, "MaxTenuringThreshold (17)"),
         (HeapConfig { survivor_ratio: Some(0), ..any() }, "SurvivorRatio (0)"),
+        (
+            HeapConfig { collector: CollectorKind::ParNew, parallel_gc_threads: Some(0), ..any() },
+            "A parallel collector",
+        ),
         (HeapConfig { tlab_size: Some(8), ..any() }, "TLABSize (8)"),
     ] {
         let message = config.resolve().unwrap_err().to_string();
@@ -59,9 +77,10 @@ fn bad_options_are_named() {
 #[test]
 fn any_accepted_sizes_make_a_working_heap() {
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..500 {
+    for round in 0..500 {
         let mut maybe = |limit: usize| random.bool().then(|| random.usize(..limit));
         let config = HeapConfig {
+            collector: COLLECTORS[round % COLLECTORS.len()],
             physical_memory: Some(256 * MB),
             initial_size: maybe(12 * MB),
             max_size: maybe(24 * MB),
@@ -81,7 +100,9 @@ fn any_accepted_sizes_make_a_working_heap() {
         let usage = vm.full().after;
         let spaces = [usage.eden, usage.from, usage.to, usage.old];
         assert_eq!(spaces.iter().map(|space| space.max).sum::<usize>(), settings.max_size);
-        assert!(spaces.iter().all(|space| 0 < space.min && space.min <= space.capacity && space.capacity <= space.max));
+        assert!(spaces.iter().all(|space| 0 < space.min
+            && (settings.adapts() || space.min <= space.capacity)
+            && space.capacity <= space.max));
         assert_eq!(tag(vm.root(root)), 1);
     }
 }

@@ -5,19 +5,19 @@ use vmd_heap::*;
 
 use crate::mock::*;
 
-fn hold_reference(vm: &mut Vm, kind: ReferenceKind, referent: ObjRef) -> usize {
+pub fn hold_reference(vm: &mut Vm, kind: ReferenceKind, referent: ObjRef) -> usize {
     let reference = vm.instance(reference_shape(kind)).unwrap();
     store(reference, REFERENCE.referent, Some(referent));
     vm.hold(reference)
 }
 
-fn referent(vm: &Vm, root: usize) -> Option<u32> {
+pub fn referent(vm: &Vm, root: usize) -> Option<u32> {
     load(vm.root(root), REFERENCE.referent).map(tag)
 }
 
 fn with_each_collection(test: impl Fn(&mut Vm, fn(&mut Vm) -> CollectionEvent)) {
     for collect in [Vm::young, Vm::full] {
-        with_each_width(sized(16 * MB, 4 * MB), |vm| test(vm, collect));
+        with_each_collector(sized(16 * MB, 4 * MB), |vm| test(vm, collect));
     }
 }
 
@@ -81,12 +81,13 @@ fn a_soft_reference_lasts_a_second_for_each_free_megabyte() {
 
 #[test]
 fn soft_references_are_cleared_before_memory_runs_out() {
-    let mut vm = Vm::new(sized(16 * MB, 4 * MB));
-    let cache = vm.array(vm.bytes, 8 * MB).unwrap();
-    let soft = hold_reference(&mut vm, Soft, cache);
-    vm.hold_bytes(8 * MB);
-    assert_eq!(vm.kinds(), [CollectionKind::Full; 2]);
-    assert_eq!(referent(&vm, soft), None);
+    with_each_collector(sized(16 * MB, 4 * MB), |vm| {
+        let cache = vm.array(vm.bytes, 8 * MB).unwrap();
+        let soft = hold_reference(vm, Soft, cache);
+        vm.hold_bytes(8 * MB);
+        assert_eq!(vm.kinds(), [CollectionKind::Full; 2]);
+        assert_eq!(referent(vm, soft), None);
+    });
 }
 
 #[test]

@@ -1,21 +1,56 @@
 //! The decisions of a generational heap: when to tenure, when a young collection is too risky, and how large to be.
 
+use super::Generations;
+use crate::collector::Outcome;
 use crate::config::align_down;
 use crate::{AgeTable, HeapSettings, HeapUsage, SpaceUsage};
 
 /// The weight of the newest sample in the running averages.
 const SAMPLE_WEIGHT: f64 = 0.25;
-/// The promotion estimate is the average plus this many deviations.
-const PROMOTION_PADDING: f64 = 3.0;
+/// A cautious estimate is the average plus this many deviations.
+const PADDING: f64 = 3.0;
 /// The percentage of the excess that each full collection in a row gives back. The first gives none, so that one
 /// `System.gc()` between two phases of a program does not undo the heap's growth.
 const SHRINK_STEPS: [usize; 4] = [0, 10, 40, 100];
 
+/// A running average that favours recent samples.
+#[derive(Default)]
+pub(crate) struct Average {
+    pub mean: f64,
+    deviation: f64,
+    samples: u32,
+}
+
+impl Average {
+    /// Starts from zero, so that one sample counts for little.
+    fn sample_from_zero(&mut self, value: f64) {
+        self.add(value, SAMPLE_WEIGHT);
+    }
+
+    /// Starts as the plain average of the first few samples.
+    pub fn sample(&mut self, value: f64) {
+        self.add(value, SAMPLE_WEIGHT.max(1.0 / (f64::from(self.samples) + 1.0)));
+    }
+
+    fn add(&mut self, value: f64, weight: f64) {
+        self.samples = self.samples.saturating_add(1);
+        self.mean += weight * (value - self.mean);
+        self.deviation += weight * ((value - self.mean).abs() - self.deviation);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.samples == 0
+    }
+
+    pub fn padded(&self) -> f64 {
+        self.mean + PADDING * self.deviation
+    }
+}
+
 pub(crate) struct Policy {
     pub tenuring_threshold: u32,
     pub ages: AgeTable,
-    promoted_average: f64,
-    promoted_deviation: f64,
+    promoted: Average,
     shrink_step: usize,
 }
 
@@ -24,13 +59,12 @@ impl Policy {
         Policy {
             tenuring_threshold: settings.max_tenuring_threshold,
             ages: AgeTable::default(),
-            promoted_average: 0.0,
-            promoted_deviation: 0.0,
+            promoted: Average::default(),
             shrink_step: 0,
         }
     }
 
-    pub fn desired_survivor_size(settings: &HeapSettings, survivor_capacity: usize) -> usize {
+    fn desired_survivor_size(settings: &HeapSettings, survivor_capacity: usize) -> usize {
         survivor_capacity * settings.target_survivor_ratio / 100
     }
 
@@ -47,15 +81,16 @@ impl Policy {
     }
 
     pub fn record_promotion(&mut self, bytes: usize) {
-        let error = bytes as f64 - self.promoted_average;
-        self.promoted_average += SAMPLE_WEIGHT * error;
-        self.promoted_deviation += SAMPLE_WEIGHT * ((error * (1.0 - SAMPLE_WEIGHT)).abs() - self.promoted_deviation);
+        self.promoted.sample_from_zero(bytes as f64);
+    }
+
+    pub fn expected_promotion(&self) -> usize {
+        self.promoted.padded() as usize
     }
 
     /// Whether the old generation can probably take what a young collection would promote.
     pub fn young_collection_is_safe(&self, usage: &HeapUsage) -> bool {
-        let expected = (self.promoted_average + PROMOTION_PADDING * self.promoted_deviation) as usize;
-        usage.to.used == 0 && usage.old.max - usage.old.used >= expected.min(usage.young_used())
+        usage.to.used == 0 && usage.old.max - usage.old.used >= self.expected_promotion().min(usage.young_used())
     }
 
     /// The old generation's capacity after a full collection, when it has to hold `needed` bytes.
@@ -68,6 +103,31 @@ impl Policy {
         }
         self.shrink_step = (step + 1).min(SHRINK_STEPS.len() - 1);
         old.capacity - (old.capacity - most) * SHRINK_STEPS[step] / 100
+    }
+
+    /// Sizes both generations after a full collection, when the old one has to hold `needed` bytes.
+    ///
+    /// # Safety
+    /// The world is stopped.
+    pub unsafe fn resize(
+        &mut self,
+        generations: &Generations,
+        settings: &HeapSettings,
+        needed: usize,
+        free_ratios: (usize, usize),
+    ) {
+        let old = &generations.old;
+        // SAFETY: the caller's contract.
+        unsafe {
+            old.resize(self.old_capacity(&old.usage(), needed, free_ratios));
+            generations.resize_young(Policy::young_size(settings, &old.usage()));
+        }
+    }
+
+    /// Adds the state of tenuring to a collection's report.
+    pub fn report(&self, generations: &Generations, settings: &HeapSettings, outcome: Outcome) -> Outcome {
+        let desired_survivor_size = Policy::desired_survivor_size(settings, generations.to().capacity());
+        Outcome { ages: self.ages, tenuring_threshold: self.tenuring_threshold, desired_survivor_size, ..outcome }
     }
 
     /// The young generation follows the old one.
