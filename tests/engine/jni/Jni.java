@@ -45,8 +45,8 @@ public class Jni {
         @Override void touch() { System.out.println("Derived"); }
     }
 
-    static class Defined {
-        @Override public String toString() { return "defined from C"; }
+    public static class Defined {
+        public static void load(String library) { System.load(library); }
     }
 
     static native void calls(Base target);
@@ -98,6 +98,14 @@ public class Jni {
         }
     }
 
+    static void loadInOwnLoader(Path library) throws Exception {
+        ClassLoader loader = new ClassLoader(null) { };
+        Class<?> defined = define(loader, Jni.class.getResourceAsStream("Jni$Defined.class").readAllBytes());
+        print(defined.getName() + " " + (defined.getClassLoader() == loader));
+        attempt(() -> define(loader, new byte[] {1, 2, 3, 4, 5, 6, 7, 8, 9}));
+        defined.getMethod("load", String.class).invoke(null, library.toString());
+    }
+
     public static void main(String[] args) throws Exception {
         System.load(args[0]);
         calls(new Derived());
@@ -113,10 +121,12 @@ public class Jni {
         synchronized (lock) {
             print("detaching released the monitor");
         }
-        ClassLoader loader = new ClassLoader(null) { };
-        Class<?> defined = define(loader, Jni.class.getResourceAsStream("Jni$Defined.class").readAllBytes());
-        print(defined.getName() + " " + (defined.getClassLoader() == loader));
-        attempt(() -> define(loader, new byte[] {1, 2, 3, 4, 5, 6, 7, 8, 9}));
+        loadInOwnLoader(Files.copy(Path.of(args[0]), Path.of(args[0] + ".copy"), StandardCopyOption.REPLACE_EXISTING));
+        for (int round = 0; round < 1000 && System.getProperty("unloaded") == null; round++) {
+            System.gc();
+            Thread.sleep(5);
+        }
+        print("unloaded with its loader: " + System.getProperty("unloaded"));
         ByteBuffer made = buffers(ByteBuffer.allocateDirect(3).put(1, (byte) 7), ByteBuffer.allocate(3));
         print(made + " " + (char) made.get(2));
         print(many((byte) -1, 1.5f, '\uffff', 2.5, (short) -3, 3.5f, true, 4.5, 1L << 40, 5.5f, new StringBuilder("moved"), 6.5,

@@ -37,6 +37,15 @@ static void caught(JNIEnv *env) {
     print(env, thrown);
 }
 
+/* A second copy of the library, loaded for a class loader that is then dropped, only reports its unloading. */
+JNIEXPORT void JNI_OnUnload(JavaVM *unloading, void *reserved) {
+    JNIEnv *env;
+    (*unloading)->GetEnv(unloading, (void **) &env, JNI_VERSION_1_8);
+    jclass system = JNI(FindClass, "java/lang/System");
+    jmethodID set = JNI(GetStaticMethodID, system, "setProperty", "(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/String;");
+    JNI(CallStaticObjectMethod, system, set, JNI(NewStringUTF, "unloaded"), JNI(NewStringUTF, "yes"));
+}
+
 static jint twice(JNIEnv *env, jclass self, jint value) {
     return 2 * value;
 }
@@ -45,7 +54,12 @@ JNIEXPORT jint JNI_OnLoad(JavaVM *loading, void *reserved) {
     JNIEnv *env;
     vm = loading;
     (*vm)->GetEnv(vm, (void **) &env, JNI_VERSION_1_8);
-    main_class = JNI(NewGlobalRef, JNI(FindClass, "Jni"));
+    jclass found = JNI(FindClass, "Jni");
+    if (!found) {
+        JNI(ExceptionClear);
+        return JNI_VERSION_1_8;
+    }
+    main_class = JNI(NewGlobalRef, found);
     base = JNI(NewGlobalRef, JNI(FindClass, "Jni$Base"));
     print_method = JNI(GetStaticMethodID, main_class, "print", "(" OBJECT ")V");
     JNINativeMethod method = {"registered", "(I)I", twice};

@@ -17,7 +17,7 @@ pub struct Pause {
 #[derive(Clone, Copy)]
 pub enum CounterValue<'a> {
     Long(i64),
-    /// The capacity includes a terminating zero.
+    /// A terminating zero comes on top of the capacity.
     Text {
         text: &'a [u8],
         capacity: usize,

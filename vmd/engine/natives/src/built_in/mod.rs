@@ -11,7 +11,7 @@ mod unsafe_access;
 mod unsafe_objects;
 
 use vmd_runtime::natives::NativeCall;
-use vmd_runtime::{MethodRef, Value};
+use vmd_runtime::{MethodRef, Value, java};
 
 pub fn find(method: MethodRef) -> Option<NativeCall> {
     if !method.class.loader.is_boot() {
@@ -29,6 +29,9 @@ pub fn find(method: MethodRef) -> Option<NativeCall> {
         // No vector instructions are used, for which the class library has a fallback.
         ("jdk/internal/vm/vector/VectorSupport", "getMaxLaneCount") => Some(|_, _| Ok((-1).into())),
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => Some(memory::close_scope),
+        ("jdk/internal/foreign/abi/ProgrammableInvoker" | "jdk/internal/foreign/abi/ProgrammableUpcallHandler", _) => {
+            Some(|thread, _| thread.throw(java::UNSATISFIED_LINK, "vmd-java has no jdk.incubator.foreign.CLinker"))
+        }
         ("jdk/internal/misc/Unsafe", _) => {
             unsafe_access::find(name).or_else(|| memory::find(name)).or_else(|| unsafe_objects::find(name))
         }

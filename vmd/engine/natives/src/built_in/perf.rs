@@ -29,7 +29,7 @@ pub fn find(name: &str) -> Option<NativeCall> {
             }
             let capacity = arguments.int(5).max(0) as usize;
             text.truncate(text.iter().take(capacity).take_while(|byte| **byte != 0).count());
-            create(thread, arguments, CounterValue::Text { text: &text, capacity: capacity + 1 })
+            create(thread, arguments, CounterValue::Text { text: &text, capacity })
         },
         "attach" => attach,
         "detach" => |thread, arguments| {
@@ -60,7 +60,7 @@ fn create(thread: &Thread, arguments: Arguments, value: CounterValue) -> Result<
     let private = || -> *mut [u8] {
         match value {
             CounterValue::Long(value) => Vec::leak(value.to_ne_bytes().to_vec()),
-            CounterValue::Text { text, capacity } => Vec::leak([text, &vec![0; capacity - text.len()]].concat()),
+            CounterValue::Text { text, capacity } => Vec::leak([text, &vec![0; capacity + 1 - text.len()]].concat()),
         }
     };
     buffer_over(thread, published.unwrap_or_else(private))
@@ -88,7 +88,7 @@ fn attach(thread: &Thread, arguments: Arguments) -> Result<Value> {
         return thread.throw(java::ILLEGAL_ARGUMENT, "Unsupported access mode");
     }
     let Some(mapping) = thread.blocked(|| map_counters(user.as_deref(), process)) else {
-        return thread.throw(java::ILLEGAL_ARGUMENT, "Could not map vmid to user Name");
+        return thread.throw(java::ILLEGAL_ARGUMENT, "Process not found");
     };
     let memory = &raw const *mapping;
     ATTACHED.lock().push(mapping);
