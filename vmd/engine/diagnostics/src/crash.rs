@@ -7,7 +7,6 @@ use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::io::{Cursor, Write};
 use std::ops::ControlFlow;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use vmd_runtime::{Thread, flags, try_vm};
@@ -22,15 +21,10 @@ const FATAL_SIGNALS: [(c_int, &str); 5] = [
 const MAX_FRAMES: usize = 100;
 const PATIENCE_SECONDS: u32 = 10;
 
-/// Says whether a SIGBUS with this `ucontext_t` has been dealt with, so that the thread can go on.
-pub type Recovery = unsafe fn(*mut c_void) -> bool;
-
-static RECOVERY: OnceLock<Recovery> = OnceLock::new();
 /// The id of the thread that is writing the report.
 static REPORTER: AtomicI32 = AtomicI32::new(0);
 
-pub fn install(recover_from_bus_error: Recovery) {
-    RECOVERY.get_or_init(|| recover_from_bus_error);
+pub fn install() {
     std::panic::set_hook(Box::new(|panic| abort(&format!("Internal error: {panic}"))));
     for (signal, _) in FATAL_SIGNALS {
         handle(signal, on_fault as *const () as usize);
@@ -57,7 +51,7 @@ fn handle(signal: c_int, handler: usize) {
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `siginfo_t` and `ucontext_t`.
     let (address, pc) = unsafe {
-        if signal == libc::SIGBUS && RECOVERY.get().is_some_and(|recover| recover(context)) {
+        if signal == libc::SIGBUS && vmd_natives::recover_from_bus_error(context) {
             return;
         }
         let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;

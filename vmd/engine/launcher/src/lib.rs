@@ -25,7 +25,7 @@ const HELP: &str = include_str!("help.txt");
 /// Runs the process's command line, and exits.
 pub fn main() -> ! {
     vmd_diagnostics::clock::start();
-    vmd_diagnostics::crash::install(vmd_natives::recover_from_bus_error);
+    vmd_diagnostics::crash::install();
     match launch() {
         Ok(status) => exit(status),
         Err(error) => {

@@ -24,7 +24,7 @@ impl Machine {
         if !respect_container {
             return host;
         }
-        let read = |path| read_to_string(path).unwrap_or_default();
+        let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
         host.within(&Groups { memberships: read("/proc/self/cgroup"), mounts: read("/proc/self/mountinfo") })
     }
 

@@ -12,17 +12,12 @@ use vmd_runtime::{Handle, Result, Thread, Value, entry, java, strings, vm};
 
 use super::CONTENTION_MONITORING;
 use crate::memory;
-use crate::threads::{Frame, Snapshot, add_synchronizers, deadlocks};
+use crate::threads::{Snapshot, add_synchronizers, deadlocks};
 
 static THREAD_INFO: KnownClass = KnownClass::new("java/lang/management/ThreadInfo");
 const NEW_THREAD_INFO: &str = "(Ljava/lang/Thread;ILjava/lang/Object;Ljava/lang/Thread;JJJJ\
                                [Ljava/lang/StackTraceElement;[Ljava/lang/Object;[I[Ljava/lang/Object;)V";
-static ELEMENT: KnownClass = KnownClass::new("java/lang/StackTraceElement");
-const NEW_ELEMENT: &str = "(Ljava/lang/String;Ljava/lang/String;Ljava/lang/String;Ljava/lang/String;\
-                           Ljava/lang/String;Ljava/lang/String;I)V";
 const IN_NATIVE: i32 = 0x40_0000;
-const UNKNOWN_LINE: i32 = -1;
-const NATIVE_LINE: i32 = -2;
 
 fn java_id(thread: &Thread) -> Option<i64> {
     Some(thread.object()?.get(&jdk::thread::ID))
@@ -128,7 +123,8 @@ impl Query {
         let (lock, owner) = (obstacle.map(|obstacle| obstacle.object), obstacle.and_then(|obstacle| obstacle.owner));
         let in_native = *status == Status::Runnable && frames.first().is_some_and(|top| top.method.is(access::NATIVE));
         let state = *status as i32 | if in_native { IN_NATIVE } else { 0 };
-        let trace = caller.new_array_from(ELEMENT.load(caller)?, frames, |frame| element(caller, frame).map(Some))?;
+        let places: Vec<_> = frames.iter().map(|frame| (frame.method, frame.bci)).collect();
+        let trace = vmd_natives::stack_trace_elements(caller, &places)?;
         let entered =
             (0..).zip(frames).flat_map(|(depth, frame)| frame.monitors.iter().map(move |held| (Some(*held), depth)));
         let (monitors, depths): (Vec<_>, Vec<i32>) = entered.filter(|(held, _)| self.monitors && *held != lock).unzip();
@@ -139,25 +135,6 @@ impl Query {
         arguments.extend([trace, monitors, caller.new_primitive_array(&depths)?, synchronizers].map(Value::from));
         caller.construct(THREAD_INFO.get(), NEW_THREAD_INFO, &arguments)
     }
-}
-
-fn element(caller: &Thread, &Frame { method, bci, .. }: &Frame) -> Result<Handle> {
-    let class = method.class;
-    let text = |text: Option<&String>| text.map(|text| strings::from_str(caller, text)).transpose().map(Value::from);
-    let name = |name: Option<&[u8]>| name.map(|name| strings::intern_mutf8(caller, name)).transpose().map(Value::from);
-    let loader = class.loader.object(caller).and_then(|loader| loader.object(caller, &jdk::loader::NAME));
-    let module = class.module().name.as_ref();
-    let line = bci.and_then(|bci| method.line_at(bci)).map_or(UNKNOWN_LINE, i32::from);
-    let arguments = [
-        loader.into(),
-        text(module.map(|module| &module.name))?,
-        text(module.and_then(|module| module.version.get()))?,
-        text(Some(&class.external_name()))?,
-        name(Some(method.name))?,
-        name(class.source_file())?,
-        if method.is(access::NATIVE) { NATIVE_LINE } else { line }.into(),
-    ];
-    caller.construct(ELEMENT.get(), NEW_ELEMENT, &arguments)
 }
 
 /// An array of the threads in deadlocks, or null.
