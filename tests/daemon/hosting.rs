@@ -225,6 +225,17 @@ fn start_starts_one_local_daemon() {
 }
 
 #[test]
+fn a_follower_sees_the_last_words_of_a_service_that_is_removed() {
+    let sandbox = Sandbox::serving("");
+    sandbox.start("web", "hook");
+    let mut follower = sandbox.background(&mut sandbox.vmd("logs -f web"), "followed");
+    until("the first line", || (sandbox.read("followed") == "ready\n").then_some(()));
+    sandbox.vmd("rm -f web").succeeds();
+    assert!(follower.0.wait().unwrap().success());
+    assert_eq!(sandbox.read("followed"), "ready\nhook ran\n");
+}
+
+#[test]
 fn logs_rotate_and_the_newest_stay() {
     let sandbox = Sandbox::configured("[logs]\nfile_size = '4k'\nfiles = 3", "");
     sandbox.start("chatty", "lines 5000");

@@ -7,7 +7,7 @@ use ring::digest;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
+use tonic::{Code, Status};
 use vmd_proto::v1;
 
 use super::convert;
@@ -56,8 +56,10 @@ pub async fn logs(handle: Handle, follow: bool, tail: Option<u32>) -> Result<Str
         loop {
             // Asked before reading: a keeper logs everything before it records the end. Asked for every
             // chunk, since the name could pass to another user's service while a slow client reads.
-            let is_active = handle.get()?.phase().is_active();
-            let data = reader.read()?;
+            let (is_active, data) = match handle.get() {
+                Err(removed) if removed.code() == Code::NotFound => (false, reader.read_open_file()?),
+                found => (found?.phase().is_active(), reader.read()?),
+            };
             if !data.is_empty() {
                 sink.send(v1::LogChunk { data }).await?;
             } else if follow && is_active {

@@ -124,15 +124,21 @@ impl Reader {
         Ok(Self::from_start(dir))
     }
 
+    /// The next bytes of the file that is open, which works even if the directory has been removed.
+    pub fn read_open_file(&mut self) -> io::Result<Vec<u8>> {
+        let mut chunk = Vec::new();
+        if let Some(file) = &self.file {
+            file.take(CHUNK).read_to_end(&mut chunk)?;
+        }
+        Ok(chunk)
+    }
+
     /// The next bytes; empty if there are none for now.
     pub fn read(&mut self) -> io::Result<Vec<u8>> {
         loop {
             // Look for a successor first: once it exists, the current file is complete.
             let successor = numbers(&self.dir)?.into_iter().find(|&number| number > self.number);
-            let mut chunk = Vec::new();
-            if let Some(file) = &self.file {
-                file.take(CHUNK).read_to_end(&mut chunk)?;
-            }
+            let chunk = self.read_open_file()?;
             let Some(successor) = successor.filter(|_| chunk.is_empty()) else { return Ok(chunk) };
             self.number = successor;
             self.file = match File::open(file_path(&self.dir, successor)) {
