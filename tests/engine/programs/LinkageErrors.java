@@ -83,7 +83,7 @@ public class LinkageErrors {
             "extends=sun/nio/ch/SelectorProviderImpl", "implements=sun/nio/ch/Interruptible",
             "extends=jdk/internal/reflect/MagicAccessorImpl", "version=62", "version=44",
             "extends=p/Open\nmethod last()V public = return", "extends=p/Child\nmethod last()V private = return",
-            "extends=p/Child\nmethod last()V public static = return",
+            "extends=p/Child\nmethod last()V public static = return", "interface\nmethod notify()V public = return",
         }) {
             load("class Main public " + header);
         }

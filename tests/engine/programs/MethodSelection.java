@@ -27,6 +27,9 @@ public class MethodSelection {
         type("ViaBoth public implements=Both", "-"),
         type("OneBody public implements=Blank,I", "-"),
         type("Reabstracted public implements=Reblank", "-"),
+        type("Unwritten public implements=Blank", "-"),
+        type("LocalAbove public", ""),
+        type("InheritsLocal public extends=LocalAbove implements=I", "-"),
         type("Base public", "public"),
         type("ClassWins public extends=Base implements=I", "-"),
         type("Private public implements=I", "private"),
@@ -53,7 +56,7 @@ public class MethodSelection {
         Assembler loader = new Assembler(LIBRARY);
         for (String receiver : new String[] {
             "Inherits", "Specific", "Later", "Conflict", "ViaBoth", "OneBody", "Reabstracted", "ClassWins", "Private",
-            "Static", "Local", "Protected", "BelowHollow",
+            "Static", "Local", "Protected", "BelowHollow", "InheritsLocal",
         }) {
             call("Main public", "make " + receiver + "; invokeinterface I.*");
             call("Main public", "make " + receiver + "; invokevirtual " + receiver + ".*");
@@ -71,6 +74,8 @@ public class MethodSelection {
         call("Main public extends=Conflict", "make Main; invokespecial Conflict.*");
         call("Main public extends=BelowHollow", "make Main; invokespecial Base.*");
         call("Main public extends=Reabstracted", "make Main; invokespecial Reabstracted.*");
+        call("Main public extends=Unwritten", "make Main; invokespecial Unwritten.*");
+        call("Main public", "make Unwritten; invokevirtual Unwritten.*");
         call("Main public implements=I,J", "make Main; invokespecial interface J.*");
         call("Main public implements=Both", "make Main; invokespecial interface Both.*");
         call("Main public implements=Blank", "make Main; invokespecial interface Blank.*");

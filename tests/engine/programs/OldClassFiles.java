@@ -32,6 +32,9 @@ public class OldClassFiles {
             Assembler loader = new Assembler("class A public version=" + version + "\nmethod run()I public static = iconst_5; ireturn");
             show("version " + version, () -> loader.call("A", "run"));
         }
+        Assembler marked = new Assembler("class Marked synthetic version=48\nfield value:I synthetic");
+        show("synthetic by attribute", () -> marked.loadClass("Marked").isSynthetic() + " "
+            + marked.loadClass("Marked").getDeclaredField("value").isSynthetic());
         try {
             new Assembler("class New public version=51\n" + METHODS).call("New", "twice");
         } catch (Throwable refused) {

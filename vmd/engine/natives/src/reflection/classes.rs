@@ -49,8 +49,9 @@ pub fn superclass(class: ClassRef) -> Option<Handle> {
 pub fn modifiers(class: ClassRef) -> i32 {
     const VISIBILITY: u16 = access::PUBLIC | access::PROTECTED | access::PRIVATE;
     match (&class.file, class.component) {
-        (Some(_), _) => {
-            let flags = nesting::own_entry(class).map_or(class.access, |entry| entry.access);
+        (Some(file), _) => {
+            let flags = nesting::own_entry(class)
+                .map_or_else(|| with_synthetic(class, file.attributes, class.access), |entry| entry.access);
             (flags & access::INNER_CLASS_FLAGS & !access::SUPER).into()
         }
         (_, Some(element)) => modifiers(element) & i32::from(VISIBILITY) | i32::from(access::FINAL | access::ABSTRACT),

@@ -24,7 +24,7 @@ pub fn of(thread: &Thread, class: ClassRef) -> Result<Option<Handle>> {
 }
 
 fn within(class: ClassRef, index: i32) -> Option<u16> {
-    u16::try_from(index).ok().filter(|index| class.pool().indexes().contains(index))
+    u16::try_from(index).ok().filter(|index| usize::from(*index) < class.pool().len())
 }
 
 pub fn throw_unusable<T>(thread: &Thread, class: ClassRef, index: i32) -> Result<T> {

@@ -2,6 +2,7 @@
 
 use super::dispatch::{MethodAddress, can_override};
 use super::layout::Extent;
+use super::method::signature_hash;
 use super::{
     Class, ClassRef, DISPLAY_SIZE, Field, File, LoaderRef, Method, NOT_IN_DISPLAY, Package, State, VTABLE_OFFSET,
 };
@@ -41,21 +42,29 @@ pub(super) struct Members<'a> {
 /// For each method, the vtable slots that it fills; the first is its own. Also returns the vtable's length.
 fn assign_slots(blueprint: &Blueprint, methods: &[Member]) -> (Vec<(usize, usize)>, usize) {
     let inherited = blueprint.super_class.map_or(&[][..], |parent| parent.vtable());
-    let (mut assignments, mut length) = (Vec::new(), inherited.len());
     let is_class = blueprint.access & access::INTERFACE == 0;
-    for (index, method) in methods.iter().enumerate() {
-        if is_class && method.access & (access::STATIC | access::PRIVATE) == 0 && method.name != b"<init>" {
-            let (before, hash) = (assignments.len(), super::method::signature_hash(method.name, method.descriptor));
-            for (slot, other) in inherited.iter().map(|other| other.get()).enumerate() {
-                if other.matches(hash, method.name, method.descriptor) && can_override(blueprint.package, other) {
-                    assignments.push((index, slot));
-                }
-            }
-            if assignments.len() == before {
-                assignments.push((index, length));
-                length += 1;
+    let is_virtual =
+        |method: &Member| method.access & (access::STATIC | access::PRIVATE) == 0 && method.name != b"<init>";
+    let virtuals = || methods.iter().enumerate().filter(|(_, method)| is_class && is_virtual(method));
+    let mut by_hash: Vec<(u32, usize)> =
+        virtuals().map(|(index, method)| (signature_hash(method.name, method.descriptor), index)).collect();
+    by_hash.sort_unstable();
+    let (mut assignments, mut overrides) = (Vec::with_capacity(by_hash.len()), vec![false; methods.len()]);
+    for (slot, other) in inherited.iter().map(|other| other.get()).enumerate() {
+        let candidates = &by_hash[by_hash.partition_point(|(hash, _)| *hash < other.signature_hash)..];
+        for &(hash, index) in candidates.iter().take_while(|(hash, _)| *hash == other.signature_hash) {
+            if other.matches(hash, methods[index].name, methods[index].descriptor)
+                && can_override(blueprint.package, other)
+            {
+                assignments.push((index, slot));
+                overrides[index] = true;
             }
         }
+    }
+    let mut length = inherited.len();
+    for (index, _) in virtuals().filter(|(index, _)| !overrides[*index]) {
+        assignments.push((index, length));
+        length += 1;
     }
     (assignments, length)
 }

@@ -260,8 +260,13 @@ impl Class {
         linking::check_supertype_access(thread, self, parent)?;
         self.interfaces.iter().try_for_each(|interface| linking::check_supertype_access(thread, self, interface))?;
         let overridden = parent.vtable().iter().zip(self.vtable()).map(|(old, new)| (old.get(), new.get()));
-        match overridden.filter(|(old, new)| old != new).find(|(old, _)| old.is(access::FINAL)) {
-            Some((old, _)) => incompatible(format!("class {self:?} overrides final method {old:?}")),
+        let overridden = overridden.filter(|(old, new)| old != new).map(|(old, _)| old);
+        // An interface's methods take no vtable slots, but may not stand for the final ones of `Object` either.
+        let of_interface =
+            self.methods.iter().filter(|own| self.is_interface() && !own.is(access::STATIC | access::PRIVATE));
+        let redeclared = of_interface.filter_map(|own| parent.methods.iter().find(|old| old.has_signature_of(own)));
+        match overridden.chain(redeclared).find(|old| old.is(access::FINAL) && !old.is(access::PRIVATE)) {
+            Some(old) => incompatible(format!("class {self:?} overrides final method {old:?}")),
             None => Ok(()),
         }
     }

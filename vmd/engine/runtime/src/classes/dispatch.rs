@@ -176,9 +176,10 @@ impl Class {
         let stands_in = |class: &ClassRef| class.is_subtype_of(method.class) && class.inherits_default_methods();
         let stand_in = self.ancestry().filter(stands_in).last().filter(|_| !is_in_interface_call(thread));
         match (&self.implementations(method)[..], stand_in) {
-            ([target], _) if !target.is(access::PUBLIC) => {
-                thread.throw(java::ILLEGAL_ACCESS_ERROR, format!("'{}'", target.external_name()))
-            }
+            ([target], _) if !target.is(access::PUBLIC) => thread.throw(
+                java::ILLEGAL_ACCESS_ERROR,
+                format!("'{}'", self.external_method(target.name, target.descriptor)),
+            ),
             ([target], _) => self.throw_abstract(thread, method, Some(target)),
             (_, None) => self.throw_abstract(thread, method, None),
             ([], Some(class)) => {

@@ -43,7 +43,7 @@ pub struct Method {
     pub vtable_index: u16,
     /// The position in `class.methods`.
     pub index: u16,
-    signature_hash: u32,
+    pub(super) signature_hash: u32,
     pub return_type: BasicType,
     pub linker: Option<Linker>,
     annotations: AtomicU8,

@@ -40,7 +40,6 @@ pub(crate) fn injected_fields(class: &[u8]) -> &'static [(&'static str, &'static
         b"java/lang/ClassLoader" => &[("<loader>", "J"), ("<kept>", ANY)],
         b"java/lang/Module" => &[("<module>", "J")],
         b"java/lang/invoke/MemberName" => &[("<target>", "I")],
-        b"java/lang/StackFrameInfo" => &[("<method>", "I")],
         _ => &[],
     }
 }

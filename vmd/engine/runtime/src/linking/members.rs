@@ -182,8 +182,7 @@ pub fn select_special(thread: &Thread, from: ClassRef, holder: ClassRef, method:
         // Several of them may conflict, or be made abstract again.
         return start.select(thread, selected);
     } else if selected.is(access::ABSTRACT) {
-        return thread
-            .throw(java::ABSTRACT_METHOD, format!("'{}'", holder.external_method(method.name, method.descriptor)));
+        return thread.throw(java::ABSTRACT_METHOD, format!("'{}'", method.external_name()));
     }
     Ok(selected)
 }
