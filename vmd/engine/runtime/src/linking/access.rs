@@ -6,9 +6,9 @@ use std::cell::Cell;
 use vmd_classfile::access;
 
 enum Refusal {
-    NotPublic,
-    NotRead,
-    NotExported,
+    NonPublic,
+    Unread,
+    Unexported,
 }
 
 fn refusal(from: &Class, class: ClassRef) -> Option<Refusal> {
@@ -16,11 +16,11 @@ fn refusal(from: &Class, class: ClassRef) -> Option<Refusal> {
     if from.package == class.package || from.is_magic_accessor || class.primitive.is_some() {
         None
     } else if !class.is(access::PUBLIC) {
-        Some(Refusal::NotPublic)
+        Some(Refusal::NonPublic)
     } else if !from.module().can_read(class.module()) {
-        Some(Refusal::NotRead)
+        Some(Refusal::Unread)
     } else {
-        (!class.package.is_exported_to(from.module())).then_some(Refusal::NotExported)
+        (!class.package.is_exported_to(from.module())).then_some(Refusal::Unexported)
     }
 }
 
@@ -40,7 +40,7 @@ fn module_name(thread: &Thread, module: &Module) -> String {
 fn module_refusal(thread: &Thread, from: &Class, class: &Class, refusal: Refusal) -> String {
     let (ours, theirs) = (module_name(thread, from.module()), module_name(thread, class.module()));
     let reason = match refusal {
-        Refusal::NotRead => format!("{ours} does not read {theirs}"),
+        Refusal::Unread => format!("{ours} does not read {theirs}"),
         _ => format!("{theirs} does not export {} to {ours}", mutf8::dotted(&class.package.name)),
     };
     format!("class {from:?} (in {ours}) cannot access class {class:?} (in {theirs}) because {reason}")
@@ -51,7 +51,7 @@ pub fn check_class_access(thread: &Thread, from: &Class, class: ClassRef) -> Res
     let class = class.bottom();
     let message = match refusal(from, class) {
         None => return Ok(()),
-        Some(Refusal::NotPublic) => {
+        Some(Refusal::NonPublic) => {
             format!("failed to access class {class:?} from class {from:?} ({})", class.places(thread, from))
         }
         Some(refusal) => module_refusal(thread, from, class, refusal),
@@ -92,7 +92,7 @@ pub(crate) fn check_supertype_access(thread: &Thread, class: &Class, supertype: 
             class.loader.name_and_id(thread)
         ),
         None => return Ok(()),
-        Some(Refusal::NotPublic) => {
+        Some(Refusal::NonPublic) => {
             let modifier = if supertype.is(access::ABSTRACT) && !supertype.is_interface() { "abstract " } else { "" };
             format!(
                 "class {class:?} cannot access its {modifier}{role} {supertype:?} ({})",
