@@ -88,6 +88,11 @@ impl Cache {
     }
 }
 
+/// Whether the address lies in compiled code. A signal handler may ask.
+pub fn contains(address: usize) -> bool {
+    CACHE.get().is_some_and(|cache| cache.memory.contains(address as *const u8))
+}
+
 /// The code that a frame returns into, which the frame keeps from being freed.
 #[inline]
 pub(super) fn code_at(return_address: usize) -> Option<&'static Code> {

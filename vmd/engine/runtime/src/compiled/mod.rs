@@ -13,7 +13,7 @@ mod roots;
 mod stack;
 
 pub(crate) use cache::after_collection;
-pub use cache::{InstallError, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code};
+pub use cache::{InstallError, contains, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code};
 pub use code::*;
 pub use roots::Roots;
 pub(crate) use roots::{visit_strong_roots, visit_weak_roots};

@@ -14,7 +14,7 @@
 
 use super::{Thread, futex};
 use crate::events::Pause;
-use crate::{Handle, vm};
+use crate::{Handle, java, vm};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Instant;
 
@@ -24,6 +24,8 @@ const STOP: u32 = 2;
 pub(super) const ASYNC_EXCEPTION: u32 = 4;
 /// The thread is to wait at its next poll in Java code (`Thread.suspend`).
 const SUSPENDED: u32 = 8;
+/// Compiled code skipped an access to a mapped file that has been cut short.
+const FAULTED: u32 = 16;
 
 /// Spins before sleeping: most threads reach a poll within microseconds.
 const SPINS: u32 = 200;
@@ -58,12 +60,20 @@ impl Thread {
         {
             self.blocked(|| futex::wait(&self.poll_word, word | SAFE, None));
         }
-        if self.poll_word.load(Acquire) & ASYNC_EXCEPTION == 0 {
+        if self.poll_word.load(Relaxed) & FAULTED != 0 {
+            self.poll_word.fetch_and(!FAULTED, Relaxed);
+            return self.throw(java::INTERNAL, "a fault occurred in a recent unsafe memory access operation");
+        } else if self.poll_word.load(Acquire) & ASYNC_EXCEPTION == 0 {
             return Ok(());
         }
         self.poll_word.fetch_and(!ASYNC_EXCEPTION, AcqRel);
         self.pending_exception.set(self.async_exception.take());
         Err(crate::Thrown)
+    }
+
+    /// Makes the thread throw an `InternalError` at its next poll. For its own signal handler.
+    pub fn note_memory_fault(&self) {
+        self.poll_word.fetch_or(FAULTED, Relaxed);
     }
 
     /// `Thread.suspend` and `Thread.resume`, for the thread of `target`.

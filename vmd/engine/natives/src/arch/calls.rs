@@ -1,8 +1,6 @@
-//! The C calling convention of x86-64 Linux: calls with any signature, variadic functions, and surviving a fault.
+//! The C calling convention of x86-64 Linux: calls with any signature, and variadic functions.
 
 use std::arch::naked_asm;
-use std::cell::Cell;
-use std::ffi::c_void;
 use vmd_classfile::BasicType;
 
 const INTEGER_REGISTERS: usize = 6;
@@ -165,59 +163,3 @@ macro_rules! forward_variadic {
     };
 }
 pub(crate) use forward_variadic;
-
-thread_local! {
-    /// The stack pointer with which to resume [`guard`] after a fault, or 0.
-    static RESUME_STACK: Cell<usize> = const { Cell::new(0) };
-}
-
-/// Runs `access`, and gives `None` if it touched a mapped page that its file no longer backs.
-/// It is then abandoned, so it must own nothing and hold no lock.
-#[inline]
-pub fn surviving_bus_errors<F: FnOnce() -> R + Copy, R: Copy>(access: F) -> Option<R> {
-    extern "C" fn run<F: FnOnce() -> R + Copy, R: Copy>(task: *mut c_void) {
-        // SAFETY: this is the pair below.
-        let (access, result) = unsafe { &mut *task.cast::<(F, Option<R>)>() };
-        *result = Some(access());
-    }
-    let mut task = (access, None::<R>);
-    // SAFETY: `run` takes this task, and the cell is this thread's.
-    let finished = unsafe { guard((&raw mut task).cast(), run::<F, R>, RESUME_STACK.with(Cell::as_ptr)) };
-    RESUME_STACK.set(0);
-    task.1.filter(|_| finished)
-}
-
-#[unsafe(naked)]
-unsafe extern "C" fn guard(task: *mut c_void, run: extern "C" fn(*mut c_void), resume_stack: *mut usize) -> bool {
-    naked_asm!(
-        ".irp register, rbx, rbp, r12, r13, r14, r15, rax",
-        "push \\register",
-        ".endr",
-        "mov [rdx], rsp",
-        "call rsi",
-        "mov eax, 1",
-        "jmp {leave}",
-        leave = sym leave_guard,
-    )
-}
-
-#[unsafe(naked)]
-unsafe extern "C" fn leave_guard() {
-    naked_asm!(".irp register, rcx, r15, r14, r13, r12, rbp, rbx", "pop \\register", ".endr", "ret")
-}
-
-/// For a SIGBUS handler. If `Unsafe` caused the fault, arranges for it to throw once the handler returns.
-///
-/// # Safety
-/// `context` is the handler's third argument.
-pub unsafe fn recover_from_bus_error(context: *mut c_void) -> bool {
-    let stack = RESUME_STACK.get();
-    if stack != 0 {
-        // SAFETY: by the contract.
-        let registers = unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
-        registers[libc::REG_RSP as usize] = stack as i64;
-        registers[libc::REG_RIP as usize] = leave_guard as *const () as i64;
-        registers[libc::REG_RAX as usize] = 0;
-    }
-    stack != 0
-}
