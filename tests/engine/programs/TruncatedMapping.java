@@ -17,11 +17,19 @@ public class TruncatedMapping {
         }
     }
 
+    static int sum(ByteBuffer buffer) {
+        int sum = 0;
+        for (int at = 0; at <= 4096; at += 4) sum += buffer.getInt(at);
+        return sum;
+    }
+
     public static void main(String[] args) throws Exception {
         try (FileChannel file = FileChannel.open(Files.createTempFile("mapping", null), READ, WRITE, DELETE_ON_CLOSE)) {
             MappedByteBuffer mapping = file.map(FileChannel.MapMode.READ_WRITE, 0, 1 << 16);
             mapping.putInt(0, 7);
+            for (int round = 0; round < 100; round++) sink = sum(mapping);
             file.truncate(4096);
+            attempt("hot loop", () -> sink = sum(mapping));
             attempt("read", () -> sink = mapping.getInt(8192));
             attempt("write", () -> mapping.putLong(8192, 1));
             attempt("copy", () -> mapping.get(0, new byte[1 << 16]));
