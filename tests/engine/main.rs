@@ -2,6 +2,7 @@
 
 mod jni;
 mod programs;
+mod random_programs;
 mod support;
 mod threads;
 mod workloads;

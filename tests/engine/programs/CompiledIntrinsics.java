@@ -1,0 +1,81 @@
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.lang.ref.WeakReference;
+import java.lang.reflect.Array;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.function.IntToLongFunction;
+
+/** Methods that the compiler replaces give what their own code gives, corner cases included. */
+public class CompiledIntrinsics {
+    static final long[] LONGS = {0, 1, -1, 7, -7, Integer.MIN_VALUE, Integer.MAX_VALUE, Long.MIN_VALUE, Long.MAX_VALUE, 0x123456789abcdefL};
+    static final double[] DOUBLES = {0.0, -0.0, 0.5, -1.5, 2.5, Double.NaN, Double.POSITIVE_INFINITY, -1e30, 4.9e-324};
+    static final String[] TEXTS = {"", "a", "abcabd", "abcabc", "caf\u00e9", "\u5783\u573e", "a longer text, with abd near its end"};
+    static final Object[] OBJECTS = {null, "text", 1, new int[2], new String[] {"a"}, new Object[] {"a", 1}, int.class, Runnable.class};
+    static final VarHandle WORDS = MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.BIG_ENDIAN);
+    static final VarHandle NUMBERS = MethodHandles.arrayElementVarHandle(int[].class);
+    static final VarHandle REFERENCES = MethodHandles.arrayElementVarHandle(Object[].class);
+
+    static long integers(int i) {
+        long a = LONGS[i % 10], b = LONGS[i / 10 % 10];
+        int x = (int) a, y = (int) b;
+        long sum = x / 2 + x / -7 + x % 10 + x / Integer.MIN_VALUE + x % -16 + a / 3 + a % 1000 + a / Long.MIN_VALUE + a / -4;
+        if (y != 0) sum += x / y + x % y + a / b + a % b;
+        sum = sum * 31 + Math.multiplyHigh(a, b) + Long.rotateRight(a, y) + Integer.rotateLeft(x, y) + Math.abs(x) + Math.abs(a);
+        return sum * 31 + Long.numberOfTrailingZeros(a) + Integer.numberOfLeadingZeros(x) + Integer.reverseBytes(x) + Long.bitCount(a);
+    }
+
+    static long reals(int i) {
+        double a = DOUBLES[i % 9], b = DOUBLES[i / 9 % 9];
+        double[] results = {Math.min(a, b), Math.max(a, b), Math.floor(a), Math.ceil(a), Math.rint(a), Math.sqrt(a), a % b,
+            Math.fma(a, b, 0.1), Math.max((float) a, (float) b), (float) a % (float) b, (int) a, (long) (float) b, Math.abs(a),
+            a < b ? 1 : a >= b ? 2 : 3, a == b ? 1 : 0, StrictMath.sin(a), StrictMath.pow(a, b), StrictMath.log(a)};
+        return Arrays.hashCode(results);
+    }
+
+    static long texts(int i) {
+        String a = TEXTS[i % 7], b = TEXTS[i / 7 % 7];
+        String joined = new StringBuilder(a).append(b).append('x').toString();
+        long sum = a.compareTo(b) + 3 * a.indexOf(b) + 5 * joined.indexOf("abd", i % 5) + 7 * joined.indexOf('c', i % 9) + (a.equals(b) ? 1 : 0);
+        return sum * 31 + new String(joined.toCharArray()).hashCode() + Arrays.hashCode(joined.getBytes(StandardCharsets.UTF_8));
+    }
+
+    static long objects(int i) {
+        Object a = OBJECTS[i % 8], b = OBJECTS[i / 8 % 8];
+        Class<?> type = a instanceof Class<?> named ? named : a == null ? Object.class : a.getClass();
+        boolean[] facts = {type.isInstance(b), type.isArray(), type.isInterface(), type.isPrimitive(),
+            b != null && type.isAssignableFrom(b.getClass()), b != null && b.getClass() == String.class,
+            System.identityHashCode(a) == System.identityHashCode(b), new WeakReference<>(a).refersTo(b)};
+        long sum = Arrays.hashCode(facts) + Array.getLength(Array.newInstance(String.class, i & 3));
+        try {
+            Object[] target = i % 3 == 0 ? new String[2] : new Object[2];
+            System.arraycopy(a, 0, target, i % 2, i % 400 == 399 ? -1 : a instanceof Object[] all ? all.length : 1);
+            return sum + Arrays.hashCode(target.clone());
+        } catch (RuntimeException refused) {
+            return sum + refused.getClass().getName().length();
+        }
+    }
+
+    static long handles(int i) {
+        byte[] bytes = new byte[11];
+        int[] numbers = {i, 2};
+        Object[] references = {"a", null};
+        WORDS.set(bytes, i % 4, LONGS[i % 10]);
+        long sum = (long) WORDS.get(bytes, i % 3) + (int) NUMBERS.getAndAdd(numbers, 0, 5) + (int) NUMBERS.compareAndExchange(numbers, 1, i % 3, 9);
+        NUMBERS.setVolatile(numbers, 0, (int) NUMBERS.getAcquire(numbers, 0) + (int) NUMBERS.getAndSet(numbers, 1, 4));
+        VarHandle.fullFence();
+        sum += REFERENCES.compareAndSet(references, i % 2, null, TEXTS[i % 7]) ? 1 : 0;
+        return sum + Arrays.hashCode(numbers) + Arrays.hashCode(references);
+    }
+
+    public static void main(String[] arguments) {
+        IntToLongFunction[] groups = {CompiledIntrinsics::integers, CompiledIntrinsics::reals, CompiledIntrinsics::texts,
+            CompiledIntrinsics::objects, CompiledIntrinsics::handles};
+        for (IntToLongFunction group : groups) {
+            long sum = 0;
+            for (int i = 0; i < 12_000; i++) sum = sum * 31 + group.applyAsLong(i);
+            System.out.println(sum);
+        }
+    }
+}
