@@ -25,7 +25,7 @@ const INTS: &[&str] = &[
     "($I | $I)", "($I ^ $I)", "($I << $I)", "($I >> $K)", "($I >>> $I)", "(-$I)", "(int) $L", "(int) $D", "(byte) $I",
     "(char) $I", "(short) $I", "($C ? $I : $I)", "($C ? 1 : 0)", "$A[$X]", "$A[$X]", "bytes[$I & 7]", "$A.length",
     "$B.value", "$B.small", "$S.area($I)", "Math.min($I, $I)", "Math.max($I, $I)", "Math.abs($I)", "Long.bitCount($L)",
-    "Integer.rotateLeft($I, $I)", "Integer.numberOfLeadingZeros($I)", "Long.compare($L, $L)", "((Square) $S).side",
+    "Integer.rotateLeft($I, $I)", "Integer.numberOfLeadingZeros($I)", "Long.compare($L, $L)", "((Square) (Shape) $S).side",
     "Float.floatToIntBits((float) $D * $I)", "Runner.apply(v -> v * 3 + p, $I)", "$B.add($I)", "$M", "$M",
     "Integer.valueOf($I).hashCode()",
 ];
@@ -59,7 +59,7 @@ const SIMPLE: &[&str] = &[
 const COMPOUND: &[&str] = &[
     "if ($C) {$_}", "if ($C) {$_} else {$_}", "synchronized ($B) {$_}",
     "switch ($I & 7) { case 0: {$_} case 1: $i++; break; case 2: case 4: {$_} break; case 5: $l--; default: $i--; }",
-    "switch ($I) { case -100: case 3: $i++; case 1000: {$_} break; case 7: case 1 << 20: $l--; }",
+    "switch (+$I) { case -100: case 3: $i++; case 1000: {$_} break; case 7: case 1 << 20: $l--; }",
     "try {$_} catch (Failure $e) { $i += $E.code; }", "try {$_} catch (RuntimeException $e) { $i += Runner.describe($E); }",
     "try {$_} catch (ArithmeticException | IndexOutOfBoundsException $e) {$_}", "try {$_} finally { $l += $I; }",
 ];

@@ -21,7 +21,7 @@ static PRINT_VERSION: KnownMethod = VERSION.method("print", "(Z)V");
 
 /// Returns an exit status only if the VM did not start.
 pub fn run(options: Options, line: &CommandLine, management_agent: bool) -> i32 {
-    let parts = Parts { natives: &vmd_natives::NATIVES, events: &Diagnostics, compiler: None };
+    let parts = Parts { natives: &vmd_natives::NATIVES, events: &Diagnostics, compiler: vmd_jit::Jit::if_enabled() };
     let started = vmd_runtime::boot(options, parts).and_then(|thread| {
         vmd_diagnostics::start().map(|()| thread).map_err(|error| BootError::Failed(error.to_string()))
     });

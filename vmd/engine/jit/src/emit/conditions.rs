@@ -109,7 +109,7 @@ impl Emitter<'_> {
             }
             _ => {}
         }
-        if matches!(test.relation, Relation::Eq | Relation::Ne) && self.differ(left, right) {
+        if !node.kind.is_float() && matches!(test.relation, Relation::Eq | Relation::Ne) && self.differ(left, right) {
             return Ok(test.relation == Relation::Ne);
         }
         for (candidate, outcome) in [(condition, true), (condition.negated(), false)] {

@@ -41,6 +41,8 @@ pub(super) struct Sites {
 
 impl Sites {
     pub fn new(function: &mut clif::Function) -> Sites {
+        // Locations are kept relative to the first, and one less than that would read as none.
+        function.params.ensure_base_srcloc(clif::SourceLoc::new(0));
         let buffer =
             function.create_sized_stack_slot(clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, 0, 3));
         let (scopes, exits, shared_exits, stubs) = Default::default();
