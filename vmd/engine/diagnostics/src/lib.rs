@@ -2,6 +2,8 @@
 //!
 //! The launcher calls [`prepare`] first, gives [`Diagnostics`] to the runtime, and calls [`start`] once the VM is up.
 
+#![expect(clippy::mutable_key_type, reason = "classes and loaders hash by address")]
+
 mod attach;
 pub mod clock;
 mod commands;

@@ -148,7 +148,7 @@ impl Loader {
         let file =
             vmd_classfile::parse_named(bytes, checks, expected).or_else(|error| thread.throw_format_error(&error))?;
         vm().class_counts.nanos.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-        if file.needs_preview() && !vm().options.vm_arguments.iter().any(|argument| argument == "--enable-preview") {
+        if file.needs_preview() && !vm().options.enable_preview {
             let (name, major, minor) = (mutf8::text(file.name), file.major, file.minor);
             let message = format!(
                 "Preview features are not enabled for {name} (class file version {major}.{minor}). \
