@@ -36,9 +36,9 @@ pub struct CounterFile {
 }
 
 impl CounterFile {
-    /// Opens the counters of a running VM, waiting briefly for one that is starting.
+    /// Opens the counters of a running VM. One that is still starting is refused at once, so that it delays no other.
     pub fn open(pid: u32) -> Result<Self> {
-        Self::open_process(Process::open(pid, &Caller::default())?)
+        Self::open_within(Process::open(pid, &Caller::default())?, Duration::ZERO)
     }
 
     /// Opens a saved counter file.
@@ -49,8 +49,13 @@ impl CounterFile {
         Ok(Self { pid: 0, source: Mutex::new((file, 0)), size, handle: None })
     }
 
+    /// Waits for a VM that is still starting.
     pub(crate) fn open_process(process: Process) -> Result<Self> {
-        let deadline = Instant::now() + START_TIMEOUT;
+        Self::open_within(process, START_TIMEOUT)
+    }
+
+    fn open_within(process: Process, patience: Duration) -> Result<Self> {
+        let deadline = Instant::now() + patience;
         loop {
             let mappings = process.mappings()?;
             match &mappings.counters {
@@ -66,7 +71,7 @@ impl CounterFile {
                 None if process.is_jvm(&mappings) => return Err(Error::NoCounters(process.pid)),
                 None => return Err(process.not_java()),
             }
-            if Instant::now() > deadline {
+            if Instant::now() >= deadline {
                 return Err(Error::Starting(process.pid));
             }
             thread::sleep(Duration::from_millis(5));
