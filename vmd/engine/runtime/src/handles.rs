@@ -151,7 +151,7 @@ impl Thread {
         }
         // SAFETY: these slots lie between the start of the thread's region and its top.
         unsafe {
-            slot.write(None);
+            handles.top.get().with_addr(slot.addr()).write(None);
             while handles.top.get() > handles.floor.get() && handles.top.get().sub(1).read().is_none() {
                 handles.top.set(handles.top.get().sub(1));
             }

@@ -243,7 +243,10 @@ impl Thread {
         let status = if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting };
         self.begin_waiting(status, Some(object));
         monitor.release();
-        while !self.notified.load(Acquire) && !self.should_wake() && self.blocked(|| self.wakeup.take(deadline)) {}
+        let mut in_time = true;
+        while in_time && !self.notified.load(Acquire) && !self.should_wake() {
+            in_time = self.blocked(|| self.wakeup.take(deadline));
+        }
         if !monitor.try_enter(self) {
             self.set_status(Status::Blocked);
             self.blocked(|| monitor.acquire(self));
