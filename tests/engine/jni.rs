@@ -47,6 +47,8 @@ fn vm_symbols(selection: &str, file: &Path) -> BTreeSet<String> {
 fn the_executable_exports_what_the_jdk_imports() {
     let files = std::fs::read_dir(java_home().join("lib")).unwrap().map(|entry| entry.unwrap().path());
     let libraries = files.filter(|path| path.extension() == Some("so".as_ref()) && path.exists());
+    // The engine verifies old class files itself, and never loads this one.
+    let libraries = libraries.filter(|path| !path.ends_with("libverify.so"));
     let imported: BTreeSet<String> = libraries.flat_map(|library| vm_symbols("--undefined-only", &library)).collect();
     assert!(imported.contains("JVM_StartThread"), "{imported:?}");
     assert_eq!(&imported - &vm_symbols("--defined-only", Path::new(ENGINE)), BTreeSet::new());

@@ -54,8 +54,12 @@ pub(super) fn field_access(field: FieldRef) -> Access {
         (_, true) => Constancy::Final,
         (false, false) => Constancy::Mutable,
     };
-    // A collection may clear a referent at any safepoint.
-    let volatile = field.is(access::VOLATILE) || class.name == b"java/lang/ref/Reference" && field.name == b"referent";
+    // At any safepoint a collection may clear a referent, and another thread may close a scope and free its memory.
+    let volatile = field.is(access::VOLATILE)
+        || matches!(
+            (class.name, field.name),
+            (b"java/lang/ref/Reference", b"referent") | (b"jdk/internal/foreign/SharedScope", b"state")
+        );
     let place = Place::Field { offset: field.offset, id: metaspace::address(field) };
     Access { stored: field.basic_type, place, volatile, constancy }
 }
