@@ -48,6 +48,8 @@ fn a_compiled_endless_loop_stops_for_collections_and_its_nid_finds_its_line() {
     let (_, busiest) = eventually("a thread is busy", || thread_times(target.pid()).max().filter(|top| top.0 > 100));
     let printed = target.order("churn") + &target.order("gc");
     assert!(printed.lines().any(|line| line.contains('%') && line.contains("Target::lambda$main$")), "{printed}");
+    let compiler = target.tool("jstat -compiler PID");
+    assert_ne!(compiler.lines().nth(1).unwrap().split_whitespace().next(), Some("0"), "{compiler}");
     let dump = target.tool("jstack PID");
     let thread = dump.split("\n\n").find(|thread| thread.contains(&format!(" nid={busiest:#x} "))).unwrap();
     let line = include_str!("java/Target.java").lines().position(|line| line.contains("while (true) {}")).unwrap() + 1;
