@@ -25,7 +25,10 @@ const PATIENCE_SECONDS: u32 = 10;
 static REPORTER: AtomicI32 = AtomicI32::new(0);
 
 pub fn install() {
-    std::panic::set_hook(Box::new(|panic| abort(&format!("Internal error: {panic}"))));
+    std::panic::set_hook(Box::new(|panic| match vmd_runtime::compiled::SURVIVES_PANIC.get() {
+        true => eprintln!("vmd-java: warning: a method stays interpreted, because the compiler {panic}"),
+        false => abort(&format!("Internal error: {panic}")),
+    }));
     for (signal, _) in FATAL_SIGNALS {
         handle(signal, on_fault as *const () as usize);
     }

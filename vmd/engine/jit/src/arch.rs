@@ -35,14 +35,14 @@ pub fn add_prologue(assembly: &mut Assembly) {
     }
 }
 
-/// Finds the conditional jump to `trap` that ends at one of `ends`, and points it at a new call of the runtime.
+/// Finds the conditional jump to `trap` within one of `ranges`, and points it at a new call of the runtime.
 /// Gives that call's return offset.
-pub fn redirect_check(assembly: &mut Assembly, ends: &[u32], trap: u32) -> Option<u32> {
+pub fn redirect_check(assembly: &mut Assembly, ranges: &[std::ops::Range<u32>], trap: u32) -> Option<u32> {
     let jumps_to_trap = |&end: &usize| match assembly.bytes[..end] {
         [.., 0x0f, 0x80..=0x8f, a, b, c, d] => u32::from_le_bytes([a, b, c, d]).wrapping_add(end as u32) == trap,
         _ => false,
     };
-    let end = ends.iter().map(|&end| end as usize).find(jumps_to_trap)?;
+    let end = ranges.iter().flat_map(|range| (range.start as usize..=range.end as usize).rev()).find(jumps_to_trap)?;
     let distance = (assembly.bytes.len() - end) as u32;
     assembly.bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
     add_stub_transfer(assembly, CALL, Stub::Request);

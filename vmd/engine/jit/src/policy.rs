@@ -96,12 +96,13 @@ impl Compiler for Jit {
 
     fn loop_is_warm(&self, thread: &Thread, method: MethodRef, bci: usize) -> Option<LoopEntry> {
         let (unit, calls) = (Unit { method, loop_bci: Some(bci as u16) }, method.invocations.load(Relaxed));
-        if let Some(entry) = compiled::loop_entry(unit) {
-            return Some(entry);
-        } else if !is_hot(method) || !self.has_started.load(Relaxed) || !may_compile(method) {
-            return None;
+        let (entry, has_code) = (compiled::loop_entry(unit), compiled::has_code(method));
+        if (entry.is_some() || is_hot(method)) && (calls > 1 && !has_code || has_flag(method, TRAPPED)) {
+            self.request_method(method);
         }
-        let has_code = compiled::has_code(method);
+        if entry.is_some() || !is_hot(method) || !self.has_started.load(Relaxed) || !may_compile(method) {
+            return entry;
+        }
         let is_long = method.back_edges.load(Relaxed) / LONG_LOOP >= calls;
         // With code for the method, a frame that still loops here is either old or has left that code.
         let is_stuck = has_code && !has_flag(method, QUEUED | TRAPPED) && self.queue.loops_again(unit);
@@ -115,9 +116,6 @@ impl Compiler for Jit {
             if !compiles_in_background() {
                 self.queue.wait_for(thread, unit);
             }
-        }
-        if calls > 1 && !has_code || has_flag(method, TRAPPED) {
-            self.request_method(method);
         }
         compiled::loop_entry(unit)
     }

@@ -173,9 +173,17 @@ fn work(thread: &'static Thread) {
     }
 }
 
+/// A fault in the compiler leaves one method interpreted.
+fn contained<T>(phase: AssertUnwindSafe<impl FnOnce() -> Result<T>>) -> Result<T> {
+    compiled::SURVIVES_PANIC.set(true);
+    let outcome = catch_unwind(phase);
+    compiled::SURVIVES_PANIC.set(false);
+    outcome.unwrap_or(Err(Bailout("internal error")))
+}
+
 /// Gives whether the code was installed. If not, it may be tried again.
 fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, constants: &mut Constants) -> Result<bool> {
-    let (Unit { method, loop_bci }, crashed) = (task.unit, |_| Bailout("internal error"));
+    let Unit { method, loop_bci } = task.unit;
     let front_end = AssertUnwindSafe(|| {
         let (graph, assumptions) = parse::parse(thread, task, constants)?;
         thread.safepoint();
@@ -184,7 +192,7 @@ fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, cons
             passes::Options { remove_allocations, may_be_invalidated: task.stresses || !assumptions.is_empty() };
         Ok((passes::optimize(thread, graph, constants, &options), assumptions))
     });
-    let (graph, assumptions) = catch_unwind(front_end).map_err(crashed)??;
+    let (graph, assumptions) = contained(front_end)?;
     if flags::PRINT_IDEAL.get() {
         println!("{graph}");
     }
@@ -192,7 +200,7 @@ fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, cons
         if loop_bci.is_some() { vec![Kind::Long] } else { method.argument_types().map(Kind::of).collect() };
     let back_end =
         AssertUnwindSafe(|| backend.compile(&graph, &parameters, Kind::of(method.return_type), loop_bci.is_some()));
-    let mut assembly = thread.blocked(|| catch_unwind(back_end)).map_err(crashed)??;
+    let mut assembly = thread.blocked(|| contained(back_end))?;
 
     let mut dependents = jit().dependents.lock();
     if !assumptions.iter().all(|assumption| assumption.holds(thread)) {

@@ -83,12 +83,12 @@ pub fn assemble(compiled: &CompiledCode, tables: Tables, is_osr: bool) -> Result
         let place = |index: u32| if buffered { buffer_start + 8 * index } else { spilled[index as usize] };
         sites.push(add_site(&mut assembly, draft, start + call.ret_addr, handler, place));
     }
-    let mut ends = vec![Vec::new(); drafts.len()];
-    labelled.iter().for_each(|range| ends[range.loc.bits() as usize].push(start + range.end));
+    let mut ranges = vec![Vec::new(); drafts.len()];
+    labelled.iter().for_each(|range| ranges[range.loc.bits() as usize].push(start + range.start..start + range.end));
     for check in buffer.traps().iter().filter(|trap| trap.code == CHECK) {
         let lost = Bailout("a check has no jump");
         let draft = draft_at(check.offset).ok_or(lost)?;
-        let return_offset = arch::redirect_check(&mut assembly, &ends[draft], start + check.offset).ok_or(lost)?;
+        let return_offset = arch::redirect_check(&mut assembly, &ranges[draft], start + check.offset).ok_or(lost)?;
         sites.push(add_site(&mut assembly, &mut drafts[draft], return_offset, None, |_| 0));
     }
     let tables = &mut assembly.tables;

@@ -9,12 +9,12 @@ use vmd_classfile::BasicType;
 use vmd_heap::access::{self, BarrierKind};
 use vmd_heap::layout::{ARRAY_DATA_OFFSET, ARRAY_LENGTH_OFFSET, CLASS_WORD_OFFSET, OBJECT_ALIGNMENT};
 use vmd_runtime::ClassRef;
-use vmd_runtime::classes::{Class, NOT_IN_DISPLAY};
+use vmd_runtime::classes::{Class, NOT_IN_DISPLAY, SHARED_SLOT};
 use vmd_runtime::compiled::{MAX_UNMARKED_BYTES, Request, Stub};
 use vmd_runtime::threads::offsets;
 
-extern "C" fn is_subtype(class: u32, target: u32) -> u32 {
-    class_at(class.into()).is_subtype_of(class_at(target.into())).into()
+extern "C" fn supertype_or_zero(class: u32, target: u32) -> u32 {
+    if class_at(class.into()).is_subtype_of(class_at(target.into())) { target } else { 0 }
 }
 
 /// The integer type of a value in the heap.
@@ -78,16 +78,36 @@ impl Lowerer<'_> {
         self.out.ins().load(ty, MEMORY, thread, offset as i32)
     }
 
+    fn search_supertypes(&mut self, class: Value, target: Value) -> clif::Value {
+        let args = [self.value(class), self.value(target)];
+        self.call_leaf(supertype_or_zero as *const () as usize, &args, Some(types::I32)).expect("it has a result")
+    }
+
+    /// Finds an entry of the class that equals the target exactly if it is a supertype.
     fn subtype_test(&mut self, test: Value, class: Value, target: Value) -> clif::Value {
-        let listed = self.graph.constant(target).map(class_at).filter(|target| target.depth != NOT_IN_DISPLAY);
-        let target = self.value(target);
-        let Some(listed) = listed else {
-            let args = [self.value(class), target];
-            return self.call_leaf(is_subtype as *const () as usize, &args, Some(types::I32)).expect("it has a result");
+        let entry = match self.graph.constant(target).map(class_at) {
+            Some(listed) if listed.depth != NOT_IN_DISPLAY => {
+                let (record, offset) =
+                    (self.address(class), offset_of!(Class, display) + 4 * usize::from(listed.depth));
+                self.out.ins().load(types::I32, MEMORY, record, offset as i32)
+            }
+            Some(interface) if interface.is_interface() => {
+                let (record, offset) =
+                    (self.address(class), offset_of!(Class, interface_table) + 4 * interface.interface_slot());
+                let entry = self.out.ins().load(types::I32, MEMORY, record, offset as i32);
+                let is_shared = self.out.ins().icmp_imm_u(IntCC::Equal, entry, i64::from(SHARED_SLOT));
+                let (search, join) = (self.side_exit(is_shared), self.new_block());
+                self.jump(join, &[entry]);
+                self.switch_to(search, true);
+                let found = self.search_supertypes(class, target);
+                self.jump(join, &[found]);
+                self.switch_to(join, self.cold);
+                self.parameter(types::I32)
+            }
+            _ => self.search_supertypes(class, target),
         };
-        let (class, offset) = (self.address(class), offset_of!(Class, display) + 4 * usize::from(listed.depth));
-        let entry = self.out.ins().load(types::I32, MEMORY, class, offset as i32);
-        self.display_entries.insert(test, entry);
+        self.supertype_entries.insert(test, entry);
+        let target = self.value(target);
         let matches = self.out.ins().icmp(IntCC::Equal, entry, target);
         self.out.ins().uextend(types::I32, matches)
     }
@@ -111,19 +131,10 @@ impl Lowerer<'_> {
         }
     }
 
-    /// From the heap's form to a register's.
-    fn decode(&mut self, stored: BasicType, bits: clif::Value) -> clif::Value {
-        match stored {
-            BasicType::Boolean | BasicType::Char => self.out.ins().uextend(types::I32, bits),
-            BasicType::Byte | BasicType::Short => self.out.ins().sextend(types::I32, bits),
-            BasicType::Reference if access::is_narrow() => {
-                let wide = self.out.ins().uextend(types::I64, bits);
-                let object = self.out.ins().ishl_imm_u(wide, i64::from(access::description().narrow_shift));
-                // An addressing mode must not reach back to the narrow form, which no collection updates.
-                self.cast(types::I64, object)
-            }
-            _ => bits,
-        }
+    fn decompress(&mut self, narrow: clif::Value) -> clif::Value {
+        let object = self.out.ins().ishl_imm_u(narrow, i64::from(access::description().narrow_shift));
+        // An addressing mode must not reach back to the narrow form, which no collection updates.
+        self.cast(types::I64, object)
     }
 
     fn encode(&mut self, stored: BasicType, value: Value) -> clif::Value {
@@ -140,9 +151,18 @@ impl Lowerer<'_> {
 
     fn load(&mut self, access: Access, args: &[Value]) -> clif::Value {
         let ((base, offset), kind) = (self.locate(access, args), Kind::of(access.stored));
-        let ty = if kind.is_float() { type_of(kind) } else { stored_type(access.stored) };
-        let bits = self.out.ins().load(ty, MEMORY, base, offset);
-        self.decode(access.stored, bits)
+        let out = self.out.ins();
+        match access.stored {
+            BasicType::Boolean => out.uload8(types::I32, MEMORY, base, offset),
+            BasicType::Byte => out.sload8(types::I32, MEMORY, base, offset),
+            BasicType::Char => out.uload16(types::I32, MEMORY, base, offset),
+            BasicType::Short => out.sload16(types::I32, MEMORY, base, offset),
+            BasicType::Reference if access::is_narrow() => {
+                let narrow = out.uload32(MEMORY, base, offset);
+                self.decompress(narrow)
+            }
+            _ => out.load(type_of(kind), MEMORY, base, offset),
+        }
     }
 
     fn store(&mut self, access: Access, args: &[Value]) {
@@ -189,7 +209,11 @@ impl Lowerer<'_> {
             Atomic::Add => self.out.ins().atomic_rmw(ty, MEMORY, AtomicRmwOp::Add, slot, bits),
         };
         self.after_write(slot, value);
-        self.decode(stored, found)
+        if stored != BasicType::Reference || !access::is_narrow() {
+            return found;
+        }
+        let narrow = self.out.ins().uextend(types::I64, found);
+        self.decompress(narrow)
     }
 
     /// Bumps the thread's buffer, whose memory is zero already.

@@ -99,8 +99,8 @@ struct Lowerer<'a> {
     cold: bool,
     /// The object allocated since the last safepoint. Stores into it need no card mark.
     fresh: Option<Value>,
-    /// For a subtype test against a class in the display, the entry that it read.
-    display_entries: FxHashMap<Value, clif::Value>,
+    /// For each subtype test, the word that it compares with its target.
+    supertype_entries: FxHashMap<Value, clif::Value>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
     sites: sites::Sites,
 }
@@ -120,7 +120,7 @@ impl<'a> Lowerer<'a> {
             block: Block::ENTRY,
             cold: false,
             fresh: None,
-            display_entries: FxHashMap::default(),
+            supertype_entries: FxHashMap::default(),
             signatures: FxHashMap::default(),
         }
     }

@@ -268,7 +268,8 @@ impl Lowerer<'_> {
                 return None;
             }
             Op::Poll => {
-                let requested = self.thread_field(types::I32, offsets::POLL_WORD);
+                let word = self.thread_field(types::I32, offsets::POLL_WORD);
+                let requested = self.out.ins().icmp_imm_u(clif::condcodes::IntCC::NotEqual, word, 0);
                 return self.slow_path(requested, value, Request::Poll, |_| None);
             }
             Op::Runtime(request) => {

@@ -32,8 +32,8 @@ fn may_throw(opcode: u8) -> bool {
 }
 
 impl Flow {
-    pub fn of(code: Code<'static>, entry: usize) -> Result<Flow> {
-        let mut starts = vec![0, entry];
+    pub fn of(code: Code<'static>) -> Result<Flow> {
+        let mut starts = vec![0];
         starts.extend(code.handlers.into_iter().map(|handler| usize::from(handler.handler)));
         for instruction in code.instructions() {
             let before = starts.len();
@@ -44,9 +44,9 @@ impl Flow {
         }
         starts.sort_unstable();
         starts.dedup();
-        let mut flow = Flow { code, starts, order: vec![0], loops: Vec::new(), liveness: OnceCell::new() };
+        let mut flow = Flow { code, starts, order: Vec::new(), loops: Vec::new(), liveness: OnceCell::new() };
         let successors: Vec<_> = (0..flow.starts.len()).map(|block| flow.successors(block)).collect();
-        let back_edges = flow.find_order(&successors, flow.block(entry));
+        let back_edges = flow.find_order(&successors);
         flow.find_loops(&successors, back_edges)?;
         Ok(flow)
     }
@@ -89,11 +89,10 @@ impl Flow {
     }
 
     /// Reverse postorder. Gives the edges that close loops, as header and latch.
-    fn find_order(&mut self, successors: &[SmallVec<[usize; 2]>], entry: usize) -> Vec<(usize, usize)> {
+    fn find_order(&mut self, successors: &[SmallVec<[usize; 2]>]) -> Vec<(usize, usize)> {
         let (mut seen, mut open) = (vec![false; successors.len()], vec![false; successors.len()]);
-        let (mut path, mut back_edges) = (vec![(entry, 0)], Vec::new());
-        (seen[entry], open[entry]) = (true, true);
-        self.order.clear();
+        let (mut path, mut back_edges) = (vec![(0, 0)], Vec::new());
+        (seen[0], open[0]) = (true, true);
         while let Some((block, taken)) = path.pop() {
             let Some(&next) = successors[block].get(taken) else {
                 open[block] = false;
@@ -130,7 +129,7 @@ impl Flow {
             members[header] = true;
             while let Some(block) = pending.pop() {
                 if !std::mem::replace(&mut members[block], true) {
-                    if block == self.order[0] {
+                    if block == 0 {
                         return Err(Bailout("a loop has several entries"));
                     }
                     pending.extend(&predecessors[block]);

@@ -55,8 +55,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn try_inline(&mut self, method: MethodRef, args: &[Value]) -> Result<Option<Vec<Outcome>>> {
-        // A lambda form that has never run gets its body here.
-        if is_forced(method) {
+        // These may never have been interpreted.
+        if is_forced(method) || method.class.super_class.is_none() {
             method.body();
         }
         if !self.wants_inlined(method)
@@ -65,7 +65,7 @@ impl Parser<'_> {
         {
             return Ok(None);
         }
-        let flow = self.flows.entry(method).or_insert_with(|| Flow::of(method.body()?.code, 0).ok().map(Rc::new));
+        let flow = self.flows.entry(method).or_insert_with(|| Flow::of(method.body()?.code).ok().map(Rc::new));
         let Some(flow) = flow.clone() else { return Ok(None) };
         self.out.constants.keep_loaded(method.class);
         self.thread.safepoint();

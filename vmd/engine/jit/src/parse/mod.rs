@@ -96,7 +96,7 @@ struct Parser<'a> {
 
 pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<(Graph, Vec<Assumption>)> {
     let (method, entry) = (task.unit.method, task.unit.loop_bci.map_or(0, usize::from));
-    let flow = Flow::of(method.body().ok_or(Bailout("no bytecode"))?.code, entry)?;
+    let flow = Flow::of(method.body().ok_or(Bailout("no bytecode"))?.code)?;
     let (callers, checkpoint, assumptions, flows) = Default::default();
     let (out, scope) = (Emitter::new(constants), Scope::new(method, Rc::new(flow)));
     let mut parser = Parser { thread, task, out, scope, callers, checkpoint, assumptions, flows };
@@ -198,8 +198,22 @@ impl Parser<'_> {
 
     fn parse_blocks(&mut self, entry: usize) -> Result<()> {
         let flow = self.scope.flow.clone();
-        self.add_edge(flow.block(entry));
-        for &block in &flow.order {
+        let first = flow.block(entry);
+        if !flow.order.contains(&first) {
+            return Err(Bailout("only a rare exception leads to the loop"));
+        }
+        self.add_edge(first);
+        // Entering inside loops, finish their current iterations first, so that each then starts at its header.
+        for around in flow.loops.iter().rev().filter(|found| found.members[first] && found.header != first) {
+            self.parse_each(flow.order.iter().filter(|&&block| around.members[block] && block != around.header))?;
+            self.scope.headers.clear();
+        }
+        self.parse_each(flow.order.iter())
+    }
+
+    fn parse_each<'b>(&mut self, blocks: impl Iterator<Item = &'b usize>) -> Result<()> {
+        let flow = self.scope.flow.clone();
+        for &block in blocks {
             if self.out.graph.nodes.len() > MAX_NODES {
                 return Err(Bailout("the method is too large"));
             }

@@ -67,7 +67,7 @@ impl Parser<'_> {
                 self.push(if_null);
                 return Ok(());
             }
-            (None, _) if target.depth == NOT_IN_DISPLAY && !has_no_subtypes(target) => {}
+            (None, _) if target.depth == NOT_IN_DISPLAY && !target.is_interface() && !has_no_subtypes(target) => {}
             _ => seen.classes.clear(),
         }
         let mut outcomes = self.split_null(
@@ -75,7 +75,7 @@ impl Parser<'_> {
             self.profile().at(instruction.bci).null_seen() || !self.profile().has_run(instruction.bci),
             if_null,
         );
-        // Interfaces need a search, which the classes seen so far can skip.
+        // Arrays and deep classes need a search, which the classes seen so far can skip.
         seen.classes.retain(|class| !is_cast || class.is_subtype_of(target));
         let is_complete = !seen.many && self.may_guess(Reason::Class);
         for (index, &class) in seen.classes.iter().enumerate() {

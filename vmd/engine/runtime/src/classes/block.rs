@@ -115,6 +115,7 @@ impl Class {
         let name = blueprint.owned_name.as_deref().map_or(blueprint.name, |name| unsafe { &*ptr::from_ref(name) });
         let (display, depth) = display(&blueprint, block as usize as u32);
         let all_interfaces = all_interfaces(&blueprint);
+        let itself = (blueprint.access & access::INTERFACE != 0).then_some(block as usize as u32);
         let parent = blueprint.super_class;
         metaspace::charge(blueprint.file.as_ref().map_or(0, |file| file.bytes.len()));
         let class = Class {
@@ -130,7 +131,7 @@ impl Class {
             has_finalizer: blueprint.has_finalizer,
             is_magic_accessor: parent.is_some_and(|parent| parent.is_magic_accessor)
                 || blueprint.loader.is_boot() && name == b"jdk/internal/reflect/MagicAccessorImpl",
-            interface_bits: all_interfaces.iter().fold(0, |bits, interface| bits | interface.interface_bit()),
+            interface_table: super::interface_table(all_interfaces.iter().map(|each| each.address()).chain(itself)),
             name,
             loader: blueprint.loader,
             package: blueprint.package,

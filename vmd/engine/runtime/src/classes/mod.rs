@@ -58,6 +58,23 @@ pub type LoaderRef = &'static Loader;
 pub const DISPLAY_SIZE: usize = 8;
 /// The `depth` of interfaces, most array classes and very deep classes, which no display lists.
 pub const NOT_IN_DISPLAY: u8 = u8::MAX;
+const INTERFACE_SLOTS: usize = 32;
+/// In a class's interface table: several of its interfaces belong here.
+pub const SHARED_SLOT: u32 = 1;
+
+#[inline]
+fn interface_slot(address: u32) -> usize {
+    (address.wrapping_mul(0x9e37_79b9) >> (u32::BITS - INTERFACE_SLOTS.ilog2())) as usize
+}
+
+fn interface_table(addresses: impl Iterator<Item = u32>) -> [u32; INTERFACE_SLOTS] {
+    let mut table = [0; INTERFACE_SLOTS];
+    for address in addresses {
+        let slot = &mut table[interface_slot(address)];
+        *slot = if *slot == 0 { address } else { SHARED_SLOT };
+    }
+    table
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
@@ -99,8 +116,9 @@ pub struct Class {
     pub is_permanent: bool,
     /// Reflection's generated accessors, which are exempt from access checks and verification.
     pub is_magic_accessor: bool,
-    /// One bit for each of `all_interfaces`, so that most failing interface tests need no search.
-    interface_bits: u64,
+    /// Each of `all_interfaces` has its address at its [`Class::interface_slot`], unless that is a [`SHARED_SLOT`].
+    /// An interface lists itself too.
+    pub interface_table: [u32; INTERFACE_SLOTS],
     /// With slashes, or a descriptor for arrays. A hidden class's ends in `+0x...`.
     pub name: Name,
     pub loader: LoaderRef,
@@ -142,6 +160,7 @@ pub const VTABLE_OFFSET: usize = size_of::<Class>();
 macro_rules! identity {
     ($($name:ident),*) => {$(
         impl PartialEq for $name {
+            #[inline]
             fn eq(&self, other: &Self) -> bool {
                 std::ptr::eq(self, other)
             }
@@ -261,13 +280,16 @@ impl Class {
         }
     }
 
-    fn interface_bit(&self) -> u64 {
-        1 << (self.address().wrapping_mul(0x9e37_79b9) >> 26)
+    #[inline]
+    pub fn interface_slot(&self) -> usize {
+        interface_slot(self.address())
     }
 
+    #[inline]
     fn is_unlisted_subtype_of(&self, other: &Class) -> bool {
         if other.is_interface() {
-            return self.interface_bits & other.interface_bit() != 0 && self.all_interfaces.contains(&other);
+            let listed = self.interface_table[other.interface_slot()];
+            return listed == other.address() || listed == SHARED_SLOT && self.all_interfaces.contains(&other);
         }
         match (self.component, other.component) {
             (Some(own), Some(others)) => own.is_subtype_of(others),

@@ -13,7 +13,9 @@ mod roots;
 mod stack;
 
 pub(crate) use cache::after_collection;
-pub use cache::{InstallError, contains, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code};
+pub use cache::{
+    InstallError, contains, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code,
+};
 pub use code::*;
 pub use roots::Roots;
 pub(crate) use roots::{visit_strong_roots, visit_weak_roots};
@@ -34,6 +36,11 @@ pub const BACK_EDGE_REPORT_INTERVAL: u32 = 1024;
 pub const MAX_UNMARKED_BYTES: usize = 512;
 /// Where in the thread's record a [`Request`] leaves its result.
 pub const THREAD_RESULT: usize = std::mem::offset_of!(Thread, compiled_result);
+
+thread_local! {
+    /// Set while a panic would only end a compilation, and need not end the VM.
+    pub static SURVIVES_PANIC: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
 
 pub trait Compiler: Sync {
     /// The class library has started.
