@@ -44,9 +44,9 @@ fn thread_times(pid: u32) -> impl Iterator<Item = (u64, u32)> {
 #[test]
 fn a_compiled_endless_loop_stops_for_collections_and_its_nid_finds_its_line() {
     let mut target = Target::start(engine("-Xmx32m -Xbatch -XX:+PrintCompilation Target"));
-    target.order("spin");
+    let early = target.order("spin");
     let (_, busiest) = eventually("a thread is busy", || thread_times(target.pid()).max().filter(|top| top.0 > 100));
-    let printed = target.order("churn") + &target.order("gc");
+    let printed = early + &target.order("churn") + &target.order("gc");
     assert!(printed.lines().any(|line| line.contains('%') && line.contains("Target::lambda$main$")), "{printed}");
     let compiler = target.tool("jstat -compiler PID");
     assert_ne!(compiler.lines().nth(1).unwrap().split_whitespace().next(), Some("0"), "{compiler}");
