@@ -51,6 +51,9 @@ fn naming(counters: &Counters) -> Naming {
         "ParScav:MSC" => {
             (["PS Eden Space", "PS Survivor Space", "PS Old Gen"], ["PS Scavenge", "PS MarkSweep", ""], false)
         }
+        "ParNew:MSC" => {
+            (["Par Eden Space", "Par Survivor Space", "Tenured Gen"], ["ParNew", "MarkSweepCompact", ""], false)
+        }
         "ParNew:CMS" => {
             (["Par Eden Space", "Par Survivor Space", "CMS Old Gen"], ["ParNew", "ConcurrentMarkSweep", ""], false)
         }

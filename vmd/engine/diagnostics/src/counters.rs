@@ -12,7 +12,8 @@ use vmd_runtime::events::CounterValue;
 use vmd_runtime::metaspace::Usage;
 use vmd_runtime::{flags, vm};
 
-use crate::memory::{Collection, Outside};
+use crate::memory::{Collection, Outside, collector_index};
+use crate::names::names;
 use crate::{clock, events, property};
 
 const NO_CAUSE: &str = "No GC";
@@ -80,8 +81,8 @@ pub fn create() {
     table.add_compiler();
     let sampled = table.sampled;
     let long = |name: &str, unit, variability| memory.add_long(name, unit, variability, 0);
-    let collectors = [(0, "Copy"), (1, "MSC")].map(|(index, name)| {
-        memory.add_constant_string(&format!("sun.gc.collector.{index}.name"), name);
+    let collectors = [0, 1].map(|index| {
+        memory.add_constant_string(&format!("sun.gc.collector.{index}.name"), names().counter_collectors[index]);
         let add = |name, unit, variability| long(&format!("sun.gc.collector.{index}.{name}"), unit, variability);
         Collector {
             invocations: add("invocations", Unit::Events, Monotonic),
@@ -91,8 +92,9 @@ pub fn create() {
         }
     });
     let settings = vm().heap.settings();
-    let desired = vm().heap.usage().from.capacity * settings.target_survivor_ratio / 100;
-    let threshold = settings.max_tenuring_threshold.into();
+    let target_percent = if settings.collector.is_parallel() { 100 } else { settings.target_survivor_ratio };
+    let desired = vm().heap.usage().from.capacity * target_percent / 100;
+    let threshold = settings.initial_tenuring_threshold().into();
     COUNTERS.get_or_init(|| Counters {
         collectors,
         cause: memory.add_string("sun.gc.cause", Variable, 80, NO_CAUSE),
@@ -178,12 +180,12 @@ impl Table<'_> {
                 let space = format!("{generation}.space.{index}");
                 self.memory.add_constant_string(&format!("{space}.name"), name);
                 self.constant(&format!("{space}.initCapacity"), Unit::Bytes, read(&now).min);
-                self.constant(&format!("{space}.maxCapacity"), Unit::Bytes, read(&now).max);
+                self.constant(&format!("{space}.maxCapacity"), Unit::Bytes, read(&now).reserved);
                 self.size(format!("{space}.capacity"), move |heap, _| read(heap).capacity);
                 self.size(format!("{space}.used"), move |heap, _| read(heap).used);
             }
         }
-        self.memory.add_constant_string("sun.gc.policy.name", "Copy:MSC");
+        self.memory.add_constant_string("sun.gc.policy.name", names().policy);
         self.constant("sun.gc.policy.collectors", Unit::None, 2);
         self.constant("sun.gc.policy.generations", Unit::None, 2);
         let threshold = vm().heap.settings().max_tenuring_threshold as usize;
@@ -272,7 +274,7 @@ pub fn sample() {
 
 pub fn collection_started(start: &CollectionStart) {
     let Some(counters) = COUNTERS.get() else { return };
-    let collector = &counters.collectors[start.kind as usize];
+    let collector = &counters.collectors[collector_index(start.kind)];
     counters.cause.set(start.cause.name());
     collector.invocations.add(1);
     collector.last_entry.set(ticks(clock::uptime_at(start.time)));
@@ -280,7 +282,7 @@ pub fn collection_started(start: &CollectionStart) {
 
 pub fn collection_finished(Collection { event, .. }: &Collection) {
     let Some(counters) = COUNTERS.get() else { return };
-    let collector = &counters.collectors[event.start.kind as usize];
+    let collector = &counters.collectors[collector_index(event.start.kind)];
     collector.time.add(ticks(event.times.real));
     collector.last_exit.set(ticks(clock::uptime_at(event.start.time + event.times.real)));
     counters.last_cause.set(event.start.cause.name());

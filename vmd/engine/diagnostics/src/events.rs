@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use vmd_heap::{CollectionEvent, CollectionKind, CollectionStart};
+use vmd_heap::{CollectionEvent, CollectionKind, CollectionStart, ConcurrentPhase, ConcurrentReport};
 use vmd_runtime::events::{CounterValue, Pause};
 use vmd_runtime::flags::{self, Typed};
 use vmd_runtime::{ClassRef, Events, Thread, World, vm};
@@ -82,10 +82,28 @@ impl Events for Diagnostics {
         counters::collection_finished(&collection);
         gc8::finished(&collection);
         gc17::finished(&collection);
-        management::collection_finished(&collection);
+        if !memory::is_part_of_cycle(event.start.kind) {
+            management::collection_finished(&collection);
+        }
         if event.start.kind == CollectionKind::Full {
             let (dump, count) = (&flags::HEAP_DUMP_AFTER_FULL_GC, &flags::PRINT_CLASS_HISTOGRAM_AFTER_FULL_GC);
             around_full_collection(thread, world, "after", dump, count);
+        }
+    }
+
+    fn concurrent_phase_started(&self, phase: ConcurrentPhase) {
+        gc8::concurrent_phase_started(phase);
+        gc17::concurrent_phase_started(phase);
+    }
+
+    fn concurrent_phase_finished(&self, report: &ConcurrentReport) {
+        gc8::concurrent_phase_finished(report);
+        gc17::concurrent_phase_finished(report);
+        if report.phase == ConcurrentPhase::Sweep
+            && let Some(cycle) = memory::cycle_finished()
+        {
+            gc17::cycle_finished(&cycle);
+            management::collection_finished(&cycle);
         }
     }
 

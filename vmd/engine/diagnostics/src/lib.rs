@@ -15,6 +15,7 @@ mod histogram;
 pub mod log;
 mod management;
 mod memory;
+mod names;
 mod out_of_memory;
 pub mod settings;
 mod threads;

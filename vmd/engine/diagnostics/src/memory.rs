@@ -4,10 +4,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use vmd_heap::{CollectionEvent, CollectionKind, SpaceUsage};
+use vmd_heap::{CollectionEvent, CollectionKind, CollectorKind, SpaceUsage};
 use vmd_runtime::compiler_counts::COMPILER_COUNTS;
 use vmd_runtime::metaspace::{self, Usage};
 use vmd_runtime::{flags, vm};
+
+use crate::names::names;
 
 /// The memory that the VM manages outside the heap.
 #[derive(Clone, Copy)]
@@ -66,36 +68,69 @@ pub struct History {
     pub last: Option<Collection>,
 }
 
-/// Young and full. Like the two below, written only while the world is stopped.
+/// Young and full. Like those below, written only by a thread that collects.
 static HISTORIES: Mutex<[History; 2]> =
     Mutex::new([const { History { count: 0, time: Duration::ZERO, last: None } }; 2]);
-static BEFORE: Mutex<Option<Outside>> = Mutex::new(None);
+/// What a pause began with: the memory outside the heap, and the bytes swept so far.
+static BEFORE: Mutex<Option<(Outside, usize)>> = Mutex::new(None);
+/// By pauses, other than through sweeping.
 static FREED: AtomicUsize = AtomicUsize::new(0);
+/// The initial mark of the latest concurrent cycle.
+static CYCLE: Mutex<Option<Collection>> = Mutex::new(None);
 
 /// What all threads have allocated so far, their unfilled buffers included.
 pub fn allocated_bytes() -> usize {
-    FREED.load(Relaxed).wrapping_add(vm().heap.usage().used())
+    FREED.load(Relaxed).wrapping_add(vm().heap.swept_bytes()).wrapping_add(vm().heap.usage().used())
+}
+
+/// Which of HotSpot's two collectors a pause belongs to: 0 for the young generation's, 1 for the old one's.
+pub fn collector_index(kind: CollectionKind) -> usize {
+    usize::from(kind != CollectionKind::Young)
+}
+
+pub fn is_part_of_cycle(kind: CollectionKind) -> bool {
+    matches!(kind, CollectionKind::InitialMark | CollectionKind::Remark)
 }
 
 pub fn collection_started() {
-    *BEFORE.lock() = Some(Outside::now());
+    *BEFORE.lock() = Some((Outside::now(), vm().heap.swept_bytes()));
 }
 
 pub fn collection_finished(event: &CollectionEvent) -> Collection {
-    let history = &mut HISTORIES.lock()[event.start.kind as usize];
-    FREED.fetch_add(event.start.before.used().wrapping_sub(event.after.used()), Relaxed);
-    history.count += 1;
+    let (outside_after, swept_after) = (Outside::now(), vm().heap.swept_bytes());
+    let (outside_before, swept_before) = BEFORE.lock().take().unwrap_or((outside_after, swept_after));
+    FREED.fetch_add(event.start.before.used().wrapping_sub(event.after.used() + swept_after - swept_before), Relaxed);
+    let history = &mut HISTORIES.lock()[collector_index(event.start.kind)];
     history.time += event.times.real;
-    let outside_after = Outside::now();
-    let outside_before = BEFORE.lock().take().unwrap_or(outside_after);
-    history
-        .last
-        .insert(Collection { event: event.clone(), outside_before, outside_after, number: history.count })
-        .clone()
+    let collection = Collection { event: event.clone(), outside_before, outside_after, number: history.count + 1 };
+    match event.start.kind {
+        CollectionKind::InitialMark => *CYCLE.lock() = Some(collection.clone()),
+        CollectionKind::Remark => {}
+        CollectionKind::Young | CollectionKind::Full => {
+            (history.count, history.last) = (collection.number, Some(collection.clone()))
+        }
+    }
+    collection
+}
+
+/// The number that the latest concurrent cycle is logged under.
+pub fn cycle_id() -> u64 {
+    CYCLE.lock().as_ref().map_or(0, |cycle| cycle.event.start.id)
+}
+
+/// To the beans, a concurrent cycle is one full collection from its initial mark to the end of its sweep, of which
+/// only the pauses add to the collector's time.
+pub fn cycle_finished() -> Option<Collection> {
+    let mut cycle = CYCLE.lock().clone()?;
+    let history = &mut HISTORIES.lock()[collector_index(CollectionKind::Full)];
+    history.count += 1;
+    (cycle.number, cycle.outside_after, cycle.event.after) = (history.count, Outside::now(), vm().heap.usage());
+    (cycle.event.start.kind, cycle.event.times.real) = (CollectionKind::Full, cycle.event.start.time.elapsed());
+    Some(history.last.insert(cycle).clone())
 }
 
 pub fn history(kind: CollectionKind) -> History {
-    HISTORIES.lock()[kind as usize].clone()
+    HISTORIES.lock()[collector_index(kind)].clone()
 }
 
 /// The text of `GC.heap_info`.
@@ -103,28 +138,42 @@ pub fn summary() -> String {
     let (heap, outside) = (vm().heap.usage(), Outside::now());
     let bounds = |space: SpaceUsage| [0, space.used, space.capacity].map(|offset| space.bottom.as_usize() + offset);
     let range = |[bottom, top, end]: [usize; 3]| format!("[{bottom:#018x}, {top:#018x}, {end:#018x})");
+    let (collector, [young_name, old_name]) = (vm().heap.settings().collector, names().summary_generations);
+    // HotSpot's Parallel collector pads less.
+    let (name_width, percent_width, comma) = if collector.is_parallel() { (15, 0, ",") } else { (20, 3, ", ") };
     let space = |name: &str, space: SpaceUsage| {
         let percent = space.used * 100 / space.capacity.max(1);
-        format!("  {name} space {}K, {percent:3}% used {}\n", space.capacity >> 10, range(bounds(space)))
+        let range = range(bounds(space)).replace(", ", comma);
+        format!("  {name} space {}K, {percent:percent_width$}% used {range}\n", space.capacity >> 10)
     };
     let generation = |name: &str, total: usize, used: usize, spaces: &[SpaceUsage]| {
         let bottom = spaces.iter().map(|space| space.bottom.as_usize()).min().unwrap_or(0);
         let end =
             |size: fn(&SpaceUsage) -> usize| spaces.iter().map(|space| space.bottom.as_usize() + size(space)).max();
         let [committed, reserved] =
-            [end(|space| space.capacity), end(|space| space.max)].map(Option::unwrap_or_default);
-        format!(" {name:<20} total {}K, used {}K {}\n", total >> 10, used >> 10, range([bottom, committed, reserved]))
+            [end(|space| space.capacity), end(|space| space.reserved)].map(Option::unwrap_or_default);
+        format!(
+            " {name:<name_width$} total {}K, used {}K {}\n",
+            total >> 10,
+            used >> 10,
+            range([bottom, committed, reserved])
+        )
     };
     let metadata = |name: &str, Usage { used, committed, reserved }| {
         format!("{name:<16} used {}K, committed {}K, reserved {}K\n", used >> 10, committed >> 10, reserved >> 10)
     };
     [
-        generation("def new generation", heap.young_capacity(), heap.young_used(), &[heap.eden, heap.from, heap.to]),
+        generation(young_name, heap.young_capacity(), heap.young_used(), &[heap.eden, heap.from, heap.to]),
         space("eden", heap.eden),
         space("from", heap.from),
         space("to  ", heap.to),
-        generation("tenured generation", heap.old.capacity, heap.old.used, &[heap.old]),
-        space(" the", heap.old),
+        generation(old_name, heap.old.capacity, heap.old.used, &[heap.old]),
+        match collector {
+            CollectorKind::Serial | CollectorKind::ParNew => space(" the", heap.old),
+            CollectorKind::Parallel | CollectorKind::ParallelWithSerialOld => space("object", heap.old),
+            // Its objects do not lie in one run.
+            CollectorKind::Cms => String::new(),
+        },
         metadata(" Metaspace", outside.all_metadata),
         metadata("  class space", outside.class_space),
     ]

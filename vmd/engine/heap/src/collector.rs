@@ -28,6 +28,10 @@ pub(crate) trait Collector: Send + Sync {
         false
     }
 
+    fn swept_bytes(&self) -> usize {
+        0
+    }
+
     /// Returns whether the collector has such cycles.
     fn request_concurrent_cycle(&self) -> bool {
         false

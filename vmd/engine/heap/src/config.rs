@@ -18,6 +18,8 @@ const MIN_DEFAULT_HEAP_SIZE: usize = 8 * MB;
 const SMALL_MACHINE_HEAP_SIZE: usize = 126 * MB;
 const ADDRESS_SPACE: usize = 1 << 47;
 pub(crate) const MIN_TLAB_SIZE: usize = 2 * KB;
+/// Where adaptive sizing starts from.
+const ADAPTIVE_TENURING_THRESHOLD: u32 = 7;
 const CMS_TENURING_THRESHOLD: u32 = 6;
 /// CMS is for short pauses, so by default its young generation has no more than this for each thread.
 const CMS_YOUNG_PER_THREAD: usize = 64 * MB * 13 / 10;
@@ -275,6 +277,10 @@ impl HeapSettings {
     /// moves, each has addresses for its greatest size.
     pub fn reserved_size(&self) -> usize {
         self.max_size + if self.adapts() { 2 * (self.max_survivor_size() - SPACE_ALIGNMENT) } else { 0 }
+    }
+
+    pub fn initial_tenuring_threshold(&self) -> u32 {
+        self.max_tenuring_threshold.min(if self.adapts() { ADAPTIVE_TENURING_THRESHOLD } else { u32::MAX })
     }
 
     pub(crate) fn max_survivor_size(&self) -> usize {

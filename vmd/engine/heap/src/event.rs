@@ -65,6 +65,8 @@ pub struct SpaceUsage {
     /// The initial capacity. Only adaptive sizing shrinks a space below it, to the gain of another young space.
     pub min: usize,
     pub max: usize,
+    /// The most that `max` can ever be. The two differ only under adaptive sizing.
+    pub reserved: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

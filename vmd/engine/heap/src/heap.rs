@@ -237,6 +237,11 @@ impl Heap {
         self.collector.usage()
     }
 
+    /// How much sweeping has freed so far, in pauses or beside the program.
+    pub fn swept_bytes(&self) -> usize {
+        self.collector.swept_bytes()
+    }
+
     /// Whether the address is in the heap's reservation.
     pub fn contains(&self, address: Address) -> bool {
         self.memory.contains(address)

@@ -80,7 +80,7 @@ impl Space {
         let capacity = self.capacity();
         // A reader that races with a collection may see the two ends at different moments.
         let (used, max) = (self.used().min(capacity), self.max.load(Relaxed).max(capacity));
-        SpaceUsage { bottom: self.bottom, used, capacity, min: self.min, max }
+        SpaceUsage { bottom: self.bottom, used, capacity, min: self.min, max, reserved: self.reserved }
     }
 
     /// Takes `wanted` zeroed bytes, or all that is left if that is at least `needed`. Any thread may call it.

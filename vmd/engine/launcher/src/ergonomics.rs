@@ -4,6 +4,7 @@ use vmd_heap::{HeapConfig, HeapSettings};
 use vmd_runtime::flags::{self, Origin, Typed};
 use vmd_runtime::options::Options;
 
+use crate::collector;
 use crate::command_line::{Program, expand_wildcards};
 use crate::error::{Error, Result};
 use crate::jdk::{FEATURE_VERSION, Jdk};
@@ -22,7 +23,11 @@ const DEFAULT_STACK_KILOBYTES: i64 = 1024;
 /// Gives every flag its final value, and gathers the rest for the runtime.
 pub fn settle(given: &VmOptions, jdk: &Jdk, program: Option<&Program>) -> Result<Options> {
     let machine = Machine::measure(flags::USE_CONTAINER_SUPPORT.get());
-    let heap = heap_config(machine);
+    let processors = match flags::ACTIVE_PROCESSOR_COUNT.get() {
+        count @ 1.. => count as usize,
+        _ => machine.processors,
+    };
+    let heap = heap_config(machine, collector::config(processors)?);
     let settings = heap.resolve().map_err(|error| Error::Option(error.to_string()))?;
     settings.warnings.iter().for_each(|warning| crate::warn(warning));
     publish(&settings);
@@ -43,15 +48,13 @@ pub fn settle(given: &VmOptions, jdk: &Jdk, program: Option<&Program>) -> Result
         assertions: given.assertions.clone(),
         enable_preview: given.enable_preview,
         heap,
-        processors: match flags::ACTIVE_PROCESSOR_COUNT.get() {
-            count @ 1.. => count as usize,
-            _ => machine.processors,
-        },
+        processors,
     })
 }
 
-fn heap_config(machine: Machine) -> HeapConfig {
-    let count = |flag: &Typed<u64>| Some(flag.get() as usize);
+fn heap_config(machine: Machine, collector: HeapConfig) -> HeapConfig {
+    // Each collector has defaults of its own.
+    let count = |flag: &Typed<u64>| flag.explicit().map(|count| count as usize);
     let size = |flag: &Typed<usize>| Some(flag.get()).filter(|size| *size != 0);
     let memory = Some(flags::MAX_RAM.get()).filter(|size| *size != 0).unwrap_or(machine.memory);
     let share = |percentage: &Typed<f64>| (memory as f64 * percentage.get() / 100.0) as usize;
@@ -75,7 +78,7 @@ fn heap_config(machine: Machine) -> HeapConfig {
         survivor_ratio: count(&flags::SURVIVOR_RATIO),
         min_heap_free_ratio: count(&flags::MIN_HEAP_FREE_RATIO),
         max_heap_free_ratio: count(&flags::MAX_HEAP_FREE_RATIO),
-        max_tenuring_threshold: Some(flags::MAX_TENURING_THRESHOLD.get() as u32),
+        max_tenuring_threshold: flags::MAX_TENURING_THRESHOLD.explicit().map(|age| age as u32),
         target_survivor_ratio: count(&flags::TARGET_SURVIVOR_RATIO),
         pretenure_size_threshold: size(&flags::PRETENURE_SIZE_THRESHOLD),
         use_tlab: Some(flags::USE_TLAB.get()),
@@ -85,7 +88,7 @@ fn heap_config(machine: Machine) -> HeapConfig {
         soft_ref_lru_policy_ms_per_mb: Some(flags::SOFT_REF_LRU_POLICY_MS_PER_MB.get().cast_unsigned()),
         verify_before_gc: flags::VERIFY_BEFORE_GC.get(),
         verify_after_gc: flags::VERIFY_AFTER_GC.get(),
-        ..HeapConfig::default()
+        ..collector
     };
     if initial_size.is_none()
         && flags::INITIAL_RAM_PERCENTAGE.is_explicit()
@@ -111,10 +114,7 @@ fn publish(settings: &HeapSettings) {
         crate::warn("Max heap size too large for Compressed Oops");
     }
     flags::USE_COMPRESSED_OOPS.set(settings.use_compressed_oops, origin(&flags::USE_COMPRESSED_OOPS));
-    if flags::USE_SERIAL_GC.explicit() == Some(false) {
-        crate::warn("ignoring -XX:-UseSerialGC: there is no other collector");
-    }
-    flags::USE_SERIAL_GC.set(true, origin(&flags::USE_SERIAL_GC));
+    collector::publish(settings);
 }
 
 /// The VM's own system properties, overlaid with the user's.

@@ -1,5 +1,6 @@
 //! The vmd-java command: arguments, and wiring the engine's parts together.
 
+mod collector;
 mod command_line;
 mod ergonomics;
 mod error;

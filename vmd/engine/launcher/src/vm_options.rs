@@ -117,6 +117,7 @@ impl VmOptions {
             }
             ("-Xbatch", "") => flags::BACKGROUND_COMPILATION.set(false, origin),
             ("-Xrs", "") => flags::REDUCE_SIGNAL_USAGE.set(true, origin),
+            ("-Xconcgc" | "-Xnoconcgc", "") => flags::USE_CONC_MARK_SWEEP_GC.set(name == "-Xconcgc", origin),
             ("-Xnoclassgc" | "-noclassgc", "") => flags::CLASS_UNLOADING.set(false, origin),
             ("-Xverify", "" | "all") | ("-verify" | "-Xfuture", "") => verification(true, true),
             ("-Xverify", "remote") | ("-verifyremote", "") => verification(false, true),
@@ -139,7 +140,7 @@ impl VmOptions {
             ("-Xshare", "on" | "dump") => return Err(Error::needs_hotspot(option, "class data sharing")),
             ("-agentlib" | "-agentpath" | "-javaagent", _) => return Err(Error::needs_hotspot(option, NO_AGENTS)),
             _ if name.starts_with("-Xrun") => return Err(Error::needs_hotspot(option, NO_AGENTS)),
-            ("-client" | "-Xdebug" | "-Xnoagent" | "-Xincgc" | "-Xconcgc" | "-Xnoconcgc" | "-Xprof", "")
+            ("-client" | "-Xdebug" | "-Xnoagent" | "-Xincgc" | "-Xprof", "")
             | ("-verbose", "jni" | "module")
             | ("-Xcheck", "jni")
             | ("--illegal-access" | "-splash", _) => self.ignore(option),

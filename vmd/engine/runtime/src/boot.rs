@@ -126,7 +126,8 @@ fn load_foundations(thread: &Thread) -> Result<()> {
         next: reference::NEXT.offset(),
         soft_timestamp: reference::SOFT_TIMESTAMP.offset(),
     });
-    exceptions::prepare_for_shortages(thread)
+    exceptions::prepare_for_shortages(thread)?;
+    crate::gc::start_concurrent_collector(thread)
 }
 
 fn create_main_thread(thread: &Thread) -> Result<()> {

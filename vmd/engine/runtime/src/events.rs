@@ -2,7 +2,7 @@
 
 use crate::{ClassRef, Thread, World};
 use std::time::Instant;
-use vmd_heap::{CollectionEvent, CollectionStart};
+use vmd_heap::{CollectionEvent, CollectionStart, ConcurrentPhase, ConcurrentReport};
 
 /// One stop of the world.
 pub struct Pause {
@@ -39,6 +39,11 @@ pub trait Events: Sync {
 
     /// The world is still stopped, and the heap is whole again.
     fn collection_finished(&self, _thread: &Thread, _world: &World, _event: &CollectionEvent) {}
+
+    /// On the thread of a concurrent collector, while the program runs.
+    fn concurrent_phase_started(&self, _phase: ConcurrentPhase) {}
+
+    fn concurrent_phase_finished(&self, _report: &ConcurrentReport) {}
 
     fn paused(&self, _pause: &Pause) {}
 

@@ -137,7 +137,7 @@ fn announce(thread: &Thread, collection: &Collection) -> Result<Value> {
     let to_java = |usages| thread.new_array_from(class, usages, |usage: Usage| usage.to_java(thread).map(Some));
     let ([before, after], [began, ended]) = (pools::usages_around(collection), pools::span(collection));
     let extras =
-        thread.new_object_array(&[boxing::boxed(thread, BasicType::Int, pools::COLLECTING_THREADS.into())?])?;
+        thread.new_object_array(&[boxing::boxed(thread, BasicType::Int, pools::collecting_threads().into())?])?;
     let (builder, number) = (BUILDER.call(thread, &[bean])?, collection.number.cast_signed().into());
     let parts =
         [builder, number, began.into(), ended.into(), to_java(before)?.into(), to_java(after)?.into(), extras.into()];

@@ -1,4 +1,4 @@
-//! Memory pools and their managers, under the names of HotSpot's serial collector.
+//! Memory pools and their managers, under HotSpot's names.
 
 use std::ffi::c_char;
 use std::sync::OnceLock;
@@ -11,6 +11,7 @@ use vmd_runtime::{Global, Handle, Loader, Result, Thread, Value, entry, flags, j
 
 use crate::clock;
 use crate::memory::{self, Collection, Outside};
+use crate::names::names;
 
 static POOL_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryPoolMXBean");
 static MANAGER_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryManagerMXBean");
@@ -28,7 +29,10 @@ static NEW_EXTENDED_COLLECTOR: KnownMethod = EXTENDED_COLLECTOR.method("createGa
 
 /// A `GcInfo` has one attribute beyond the standard ones: how many threads collected.
 pub const EXTRA_ATTRIBUTES: i32 = 1;
-pub const COLLECTING_THREADS: i32 = 1;
+
+pub fn collecting_threads() -> i32 {
+    vm().heap.settings().parallel_gc_threads.max(1) as i32
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
@@ -73,8 +77,6 @@ pub enum Pool {
 }
 
 pub const POOLS: [Pool; 6] = [Pool::Code, Pool::Metaspace, Pool::ClassSpace, Pool::Eden, Pool::Survivor, Pool::Tenured];
-const POOL_NAMES: [&str; 6] =
-    ["CodeCache", "Metaspace", "Compressed Class Space", "Eden Space", "Survivor Space", "Tenured Gen"];
 static POOL_BEANS: [OnceLock<Global>; 6] = [const { OnceLock::new() }; 6];
 /// The most used and the most committed. Use only falls in a collection, so it is enough to look before each.
 static PEAKS: Mutex<[(usize, usize); 6]> = Mutex::new([(0, 0); 6]);
@@ -82,6 +84,11 @@ static PEAKS: Mutex<[(usize, usize); 6]> = Mutex::new([(0, 0); 6]);
 impl Pool {
     pub fn of(thread: &Thread, object: JObject) -> Result<Pool> {
         position(thread, &POOL_BEANS, object).map(|index| POOLS[index])
+    }
+
+    fn name(self) -> &'static str {
+        let [eden, survivor, old] = names().pools;
+        ["CodeCache", "Metaspace", "Compressed Class Space", eden, survivor, old][self as usize]
     }
 
     fn is_heap(self) -> bool {
@@ -122,7 +129,7 @@ impl Pool {
 
     fn bean(self, thread: &Thread) -> Result<Option<Handle>> {
         bean(thread, &POOL_BEANS[self as usize], || {
-            let name = strings::from_str(thread, POOL_NAMES[self as usize])?;
+            let name = strings::from_str(thread, self.name())?;
             // A threshold of 0 is off, and -1 is unsupported: young spaces fill up by design.
             let threshold = |supported: bool| Value::Long(if supported { 0 } else { -1 });
             let (usage, collection) =
@@ -155,7 +162,8 @@ impl Manager {
     }
 
     pub fn name(self) -> &'static str {
-        ["CodeCacheManager", "Metaspace Manager", "Copy", "MarkSweepCompact"][self as usize]
+        let [young, full] = names().managers;
+        ["CodeCacheManager", "Metaspace Manager", young, full][self as usize]
     }
 
     fn manages(self, pool: Pool) -> bool {
@@ -241,7 +249,7 @@ entry! {
     pub fn collection_usage(thread, pool: JObject) -> Option<Handle> {
         let pool = Pool::of(thread, pool)?;
         let kinds = [CollectionKind::Young, CollectionKind::Full].into_iter().filter(|kind| pool.is_collected_by(*kind));
-        let latest = kinds.filter_map(|kind| memory::history(kind).last).max_by_key(|last| last.event.start.id);
+        let latest = kinds.filter_map(|kind| memory::history(kind).last).max_by_key(|last| last.event.start.time + last.event.times.real);
         let usage = match latest {
             Some(latest) => pool.usage_in(&latest.event.after, &latest.outside_after),
             None => Usage { used: 0, committed: 0, ..pool.usage() },
@@ -285,7 +293,7 @@ entry! {
         (record.number, record.span, record.extra_count) = (last.number, span(&last), EXTRA_ATTRIBUTES);
         if record.extra_capacity >= EXTRA_ATTRIBUTES {
             // SAFETY: the caller has room for that many `jvalue`s.
-            unsafe { record.extra_values.write(COLLECTING_THREADS.into()) };
+            unsafe { record.extra_values.write(collecting_threads().into()) };
         }
         Ok(())
     }

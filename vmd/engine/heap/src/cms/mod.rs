@@ -18,6 +18,7 @@ mod old;
 mod trigger;
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -234,6 +235,10 @@ impl Collector for Cms {
 
     fn usage(&self) -> HeapUsage {
         self.heap.usage()
+    }
+
+    fn swept_bytes(&self) -> usize {
+        self.heap.swept_bytes.load(Relaxed)
     }
 
     fn request_concurrent_cycle(&self) -> bool {

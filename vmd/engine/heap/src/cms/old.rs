@@ -47,6 +47,8 @@ pub(super) struct MarkSweepHeap {
     free: Mutex<Free>,
     /// The free bytes below the top: a copy for `usage`, which takes no lock.
     free_bytes: AtomicUsize,
+    /// All that sweeps have taken off the used size. Only reported.
+    pub swept_bytes: AtomicUsize,
 }
 
 impl MarkSweepHeap {
@@ -56,6 +58,7 @@ impl MarkSweepHeap {
             marks: Bitmap::new(start, settings.reserved_size())?,
             free: Mutex::new(Free { lists: FreeLists::new(), unswept: Range::default(), unlisted: 0 }),
             free_bytes: AtomicUsize::new(0),
+            swept_bytes: AtomicUsize::new(0),
         })
     }
 
@@ -124,19 +127,23 @@ impl MarkSweepHeap {
 
     fn sweep_some(&self, free: &mut Free) {
         let stop = free.unswept.end.min(free.unswept.start + SWEEP_STEP);
+        let mut gaps = 0;
         while free.unswept.start < stop {
             let start = self.marks.find(false, free.unswept.start, stop);
             if start == stop {
                 // This may be inside an object, which is as good: all that is below is swept or marked.
                 free.unswept.start = stop;
-                return;
+                break;
             }
             let gap = start..self.marks.find(true, start, free.unswept.end);
             free.unswept.start = gap.end;
-            free.unlisted = free.unlisted.saturating_sub(gap.end - gap.start);
+            gaps += gap.end - gap.start;
             // SAFETY: nothing in a gap is alive, and it is made of whole objects.
             unsafe { self.release(&mut free.lists, gap) };
         }
+        let were_free = gaps.min(free.unlisted);
+        free.unlisted -= were_free;
+        self.swept_bytes.fetch_add(gaps - were_free, Relaxed);
     }
 
     /// # Safety

@@ -57,7 +57,7 @@ pub(crate) struct Policy {
 impl Policy {
     pub fn new(settings: &HeapSettings) -> Policy {
         Policy {
-            tenuring_threshold: settings.max_tenuring_threshold,
+            tenuring_threshold: settings.initial_tenuring_threshold(),
             ages: AgeTable::default(),
             promoted: Average::default(),
             shrink_step: 0,

@@ -15,7 +15,6 @@ use crate::config::{SPACE_ALIGNMENT, align_down};
 use crate::generational::policy::Average;
 use crate::{CollectionKind, HeapSettings, HeapUsage, ParallelOptions};
 
-pub(super) const INITIAL_TENURING_THRESHOLD: u32 = 7;
 const GROWTH: f64 = 0.2;
 /// Added to `GROWTH` at first, and halved at every `SUPPLEMENT_HALF_LIFE` collections.
 const STARTUP_SUPPLEMENT: f64 = 0.8;

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use self::adaptive::{Adaptive, INITIAL_TENURING_THRESHOLD};
+use self::adaptive::Adaptive;
 use crate::access::with_width;
 use crate::collector::{Collector, Outcome, Pause};
 use crate::gang::Gang;
@@ -48,16 +48,12 @@ impl State {
 
 impl Parallel {
     pub fn new(start: Address, settings: &HeapSettings) -> Result<Parallel, HeapError> {
-        let mut policy = Policy::new(settings);
-        if settings.adapts() {
-            policy.tenuring_threshold = policy.tenuring_threshold.min(INITIAL_TENURING_THRESHOLD);
-        }
         Ok(Parallel {
             generations: Generations::new(start, settings)?,
             settings: settings.clone(),
             gang: Gang::new(settings.parallel_gc_threads),
             state: Mutex::new(State {
-                policy,
+                policy: Policy::new(settings),
                 adaptive: Adaptive::new(settings),
                 tables: Tables::new(start, settings.reserved_size())?,
                 resumed: Instant::now(),

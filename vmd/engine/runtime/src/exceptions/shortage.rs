@@ -14,10 +14,12 @@ pub enum Shortage {
     Heap,
     ArraySize,
     Metaspace,
+    OverheadLimit,
 }
 
 /// By `Shortage`.
-const MESSAGES: [&str; 3] = ["Java heap space", "Requested array size exceeds VM limit", "Metaspace"];
+const MESSAGES: [&str; 4] =
+    ["Java heap space", "Requested array size exceeds VM limit", "Metaspace", "GC overhead limit exceeded"];
 /// How many errors can still get a stack trace when the heap is full to the last byte, and how deep a one.
 const SPARES: usize = 4;
 const SPARE_DEPTH: usize = 32;

@@ -39,6 +39,16 @@ declare_flags! {
     // Collection policy.
     /// Collect on one thread: copying in the young generation, mark-compact for the whole heap.
     USE_SERIAL_GC: bool UseSerialGC = false, product;
+    /// Collect on several threads, and size the heap for throughput.
+    USE_PARALLEL_GC: bool UseParallelGC = false, product;
+    /// Parallel's full collections use several threads too. On with `UseParallelGC`, and enough to select it.
+    USE_PARALLEL_OLD_GC: bool UseParallelOldGC = false, product;
+    /// Like Serial, with young collections on several threads.
+    USE_PAR_NEW_GC: bool UseParNewGC = false, product;
+    /// CMS: collect the old generation while the program runs, and the young one as ParNew does.
+    USE_CONC_MARK_SWEEP_GC: bool UseConcMarkSweepGC = false, product;
+    /// How many threads share a collection. By default one for each processor up to 8, and 5/8 of the rest.
+    PARALLEL_GC_THREADS: uintx ParallelGCThreads = 0, in 0..=4096, product;
     /// Grow the heap when a collection leaves less than this percentage free.
     MIN_HEAP_FREE_RATIO: uintx MinHeapFreeRatio = 40, in 0..=100, product + manageable;
     /// Shrink the heap when a collection leaves more than this percentage free.
@@ -57,6 +67,40 @@ declare_flags! {
     DISABLE_EXPLICIT_GC: bool DisableExplicitGC = false, product;
     /// Milliseconds that an unused soft reference lives for each free megabyte of heap.
     SOFT_REF_LRU_POLICY_MS_PER_MB: intx SoftRefLRUPolicyMSPerMB = 1000, in 0..=i64::MAX, product;
+
+    // The Parallel collector.
+    /// Resize the spaces after each collection, for `MaxGCPauseMillis` first and then for `GCTimeRatio`.
+    USE_ADAPTIVE_SIZE_POLICY: bool UseAdaptiveSizePolicy = true, product;
+    /// Shrink a generation whose pauses take longer than this on average.
+    MAX_GC_PAUSE_MILLIS: uintx MaxGCPauseMillis = u64::MAX, product;
+    /// Grow the heap until the program gets this many times as much time as the collector.
+    GC_TIME_RATIO: uintx GCTimeRatio = 99, in 0..=4_294_967_295, product;
+    /// Run a young collection before each full one that is asked for.
+    SCAVENGE_BEFORE_FULL_GC: bool ScavengeBeforeFullGC = true, product;
+    /// Throw `OutOfMemoryError` when five full collections in a row break both of the next two limits.
+    USE_GC_OVERHEAD_LIMIT: bool UseGCOverheadLimit = true, product;
+    /// The percentage of the time that collections may take.
+    GC_TIME_LIMIT: uintx GCTimeLimit = 98, in 0..=100, product;
+    /// The percentage of the heap that a full collection has to leave free.
+    GC_HEAP_FREE_LIMIT: uintx GCHeapFreeLimit = 2, in 0..=100, product;
+
+    // The CMS collector.
+    /// Start a cycle when the old generation is fuller than this percentage; -1 derives it from `MinHeapFreeRatio`.
+    CMS_INITIATING_OCCUPANCY_FRACTION: intx CMSInitiatingOccupancyFraction = -1, in -1..=100, product;
+    /// Start cycles by that percentage alone, and not by predictions or the heap's growth.
+    USE_CMS_INITIATING_OCCUPANCY_ONLY: bool UseCMSInitiatingOccupancyOnly = false, product;
+    /// Milliseconds between looks at the occupancy, when no young collection prompts one.
+    CMS_WAIT_DURATION: uintx CMSWaitDuration = 2000, in 1..=2_147_483_647, product;
+    /// Milliseconds that the remark may wait for a young collection to empty eden.
+    CMS_MAX_ABORTABLE_PRECLEAN_TIME: uintx CMSMaxAbortablePrecleanTime = 5000, product;
+    /// Run a young collection before each remark, instead of waiting for one.
+    CMS_SCAVENGE_BEFORE_REMARK: bool CMSScavengeBeforeRemark = false, product;
+    /// Unload classes in concurrent cycles, and not only in full collections.
+    CMS_CLASS_UNLOADING_ENABLED: bool CMSClassUnloadingEnabled = true, product;
+    /// Compact when the old generation runs out. When off, it is compacted only if a sweep does not make room.
+    USE_CMS_COMPACT_AT_FULL_COLLECTION: bool UseCMSCompactAtFullCollection = true, product;
+    /// How many full collections in a row may just sweep before one compacts.
+    CMS_FULL_GCS_BEFORE_COMPACTION: uintx CMSFullGCsBeforeCompaction = 0, product;
 
     // Memory outside the heap.
     /// Size of a Java thread's stack in kilobytes (`-Xss`).

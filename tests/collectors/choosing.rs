@@ -1,0 +1,81 @@
+//! What holds for every collector. JDK 8, which has them all, is the judge of names and of its log format.
+
+use std::collections::BTreeSet;
+
+use crate::script::*;
+
+const COLLECTORS: [&str; 5] = [
+    "-XX:+UseSerialGC",
+    "-XX:+UseParNewGC",
+    "-XX:+UseParallelGC",
+    "-XX:+UseParallelGC -XX:-UseParallelOldGC",
+    "-XX:+UseConcMarkSweepGC",
+];
+
+#[test]
+fn beans_and_counters_have_the_names_of_jdk_8() {
+    for options in COLLECTORS.into_iter().chain(["-XX:+UseParallelOldGC", "-XX:+UseConcMarkSweepGC -XX:+UseParNewGC"]) {
+        assert_eq!(run(options, "names"), run_on(&JDK_8, options, "names"), "{options}");
+    }
+}
+
+#[test]
+fn the_log_has_the_lines_of_jdk_8() {
+    for collector in COLLECTORS {
+        let options = format!(
+            "{collector} -Xms64m -Xmx64m -XX:+PrintGCDetails -XX:+PrintGCTimeStamps -XX:+PrintTenuringDistribution"
+        );
+        let [ours, theirs] = [ENGINE, &JDK_8].map(|jvm| {
+            let log = without_numbers(&run_on(jvm, &options, "keep:1 young:2 gc"));
+            // HotSpot gives a fourth address for a tenured space, and the summary of the metaspace is JDK 17's.
+            let log = log.replace("[0,0,0,0)", "[0,0,0)");
+            log.lines().take_while(|line| !line.starts_with(" Metaspace")).map(String::from).collect::<BTreeSet<_>>()
+        });
+        assert_eq!(ours, theirs, "{collector}");
+    }
+}
+
+#[test]
+fn conflicting_choices_are_refused() {
+    for (options, message) in [
+        ("-XX:+UseSerialGC -XX:+UseParallelOldGC", "collectors selected: -XX:+UseSerialGC and -XX:+UseParallelOldGC"),
+        ("-XX:+UseParallelGC -XX:+UseParNewGC", "collectors selected: -XX:+UseParallelGC and -XX:+UseParNewGC"),
+        ("-XX:+UseConcMarkSweepGC -XX:+UseSerialGC", "selected: -XX:+UseSerialGC and -XX:+UseConcMarkSweepGC"),
+        ("-XX:+UseConcMarkSweepGC -XX:-UseParNewGC", "needs ParNew"),
+        ("-XX:+UseParallelGC -XX:ParallelGCThreads=0", "cannot run with -XX:ParallelGCThreads=0"),
+    ] {
+        let output = try_on(ENGINE, options, "names");
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), &[][..]), "{options}");
+        assert_in_order(&String::from_utf8_lossy(&output.stderr), &[message]);
+    }
+    assert_in_order(&run("-XX:+UseSerialGC -XX:-UseSerialGC -XX:+UseParallelGC", "names"), &["PS Scavenge"]);
+}
+
+#[test]
+fn a_flag_of_another_collector_gets_a_warning() {
+    let warnings = |options| String::from_utf8(try_on(ENGINE, options, "").stderr).unwrap();
+    assert_in_order(
+        &warnings("-XX:MaxGCPauseMillis=50 -XX:+CMSScavengeBeforeRemark"),
+        &["-XX:MaxGCPauseMillis=50 has no effect", "-XX:+CMSScavengeBeforeRemark has no effect"],
+    );
+    assert_eq!(warnings("-XX:+UseParallelGC -XX:MaxGCPauseMillis=50 -XX:ParallelGCThreads=2"), "");
+}
+
+#[test]
+fn the_number_of_threads_follows_the_flag_or_the_processors() {
+    // The thread that asks for a collection is one of them.
+    let threads = |options: &str| measure(&format!("-Xmx32m {options}"), "young:3 sleep:200 threads") + 1;
+    assert_eq!(threads("-XX:+UseSerialGC"), 1);
+    assert_eq!(threads("-XX:+UseParNewGC -XX:ParallelGCThreads=3"), 3);
+    assert_eq!(threads("-XX:+UseConcMarkSweepGC -XX:ParallelGCThreads=1"), 1);
+    assert_eq!(threads("-XX:+UseParallelGC -XX:ActiveProcessorCount=16"), 13);
+}
+
+#[test]
+fn compiled_threads_keep_their_objects_in_a_tight_verified_heap() {
+    for collector in &COLLECTORS[1..] {
+        let options = format!("{collector} -Xmx10m -Xmn3m -XX:ParallelGCThreads=3 -XX:+VerifyAfterGC -Xlog:gc");
+        let log = run(&options, "trade:250");
+        assert!(log.contains("Pause Full") || log.contains("Pause Remark"), "{collector}: {log}");
+    }
+}

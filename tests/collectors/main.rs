@@ -1,0 +1,6 @@
+//! The collectors as a user sees them: chosen and tuned by flags, and judged by the logs, counters and beans.
+
+mod choosing;
+mod cms;
+mod parallel;
+mod script;

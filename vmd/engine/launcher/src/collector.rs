@@ -1,0 +1,123 @@
+//! Chooses the collector, and reads the flags that only some collectors have.
+
+use std::time::Duration;
+
+use vmd_heap::{CmsOptions, CollectorKind, HeapConfig, HeapSettings, ParallelOptions};
+use vmd_runtime::flags::{self, Flag, Origin};
+
+use crate::error::{Error, Result};
+
+/// A configuration with the collector and its options, and nothing of the heap's sizes.
+pub fn config(processors: usize) -> Result<HeapConfig> {
+    let collector = choose()?;
+    warn_of_idle_flags(collector);
+    Ok(HeapConfig {
+        collector,
+        processors: Some(processors),
+        parallel_gc_threads: flags::PARALLEL_GC_THREADS.explicit().map(|count| count as usize),
+        parallel: ParallelOptions {
+            use_adaptive_size_policy: flags::USE_ADAPTIVE_SIZE_POLICY.get(),
+            max_gc_pause: flags::MAX_GC_PAUSE_MILLIS.explicit().map(Duration::from_millis),
+            gc_time_ratio: flags::GC_TIME_RATIO.get() as u32,
+            scavenge_before_full_gc: flags::SCAVENGE_BEFORE_FULL_GC.get(),
+            use_gc_overhead_limit: flags::USE_GC_OVERHEAD_LIMIT.get(),
+            gc_time_limit: flags::GC_TIME_LIMIT.get() as usize,
+            gc_heap_free_limit: flags::GC_HEAP_FREE_LIMIT.get() as usize,
+        },
+        cms: CmsOptions {
+            initiating_occupancy_fraction: flags::CMS_INITIATING_OCCUPANCY_FRACTION.get().try_into().ok(),
+            use_initiating_occupancy_only: flags::USE_CMS_INITIATING_OCCUPANCY_ONLY.get(),
+            scavenge_before_remark: flags::CMS_SCAVENGE_BEFORE_REMARK.get(),
+            class_unloading_enabled: flags::CMS_CLASS_UNLOADING_ENABLED.get(),
+            compact_at_full_collection: flags::USE_CMS_COMPACT_AT_FULL_COLLECTION.get(),
+            full_gcs_before_compaction: flags::CMS_FULL_GCS_BEFORE_COMPACTION.get(),
+            wait_duration: Duration::from_millis(flags::CMS_WAIT_DURATION.get()),
+            max_abortable_preclean_time: Duration::from_millis(flags::CMS_MAX_ABORTABLE_PRECLEAN_TIME.get()),
+        },
+        ..HeapConfig::default()
+    })
+}
+
+fn choose() -> Result<CollectorKind> {
+    let (cms, par_new) = (&flags::USE_CONC_MARK_SWEEP_GC, &flags::USE_PAR_NEW_GC);
+    // The flags of one family go together.
+    let families =
+        [&[&flags::USE_SERIAL_GC][..], &[&flags::USE_PARALLEL_GC, &flags::USE_PARALLEL_OLD_GC], &[cms, par_new]];
+    match families.map(|family| family.iter().find(|flag| flag.get()).map(|flag| flag.name)) {
+        [None, Some(_), None] if flags::USE_PARALLEL_OLD_GC.explicit() == Some(false) => {
+            Ok(CollectorKind::ParallelWithSerialOld)
+        }
+        [None, Some(_), None] => Ok(CollectorKind::Parallel),
+        [None, None, Some(_)] if !cms.get() => Ok(CollectorKind::ParNew),
+        [None, None, Some(_)] if par_new.explicit() == Some(false) => Err(Error::Option(
+            "-XX:+UseConcMarkSweepGC needs ParNew; for young collections on one thread, use -XX:ParallelGCThreads=1"
+                .into(),
+        )),
+        [None, None, Some(_)] => Ok(CollectorKind::Cms),
+        [_, None, None] => {
+            if flags::USE_SERIAL_GC.explicit() == Some(false) {
+                crate::warn("ignoring -XX:-UseSerialGC: no other collector is selected");
+            }
+            Ok(CollectorKind::Serial)
+        }
+        names => {
+            let names: Vec<_> = names.iter().flatten().map(|name| format!("-XX:+{name}")).collect();
+            Err(Error::Option(format!("Multiple garbage collectors selected: {}", names.join(" and "))))
+        }
+    }
+}
+
+fn warn_of_idle_flags(collector: CollectorKind) {
+    let warn_unless = |holds: bool, condition: &str, group: &[&Flag]| {
+        for flag in group.iter().filter(|flag| !holds && flag.is_explicit()) {
+            crate::warn(&format!("{} has no effect {condition}", flag.as_argument()));
+        }
+    };
+    let is_parallel = collector.is_parallel();
+    warn_unless(collector != CollectorKind::Serial, "under the Serial collector", &[&flags::PARALLEL_GC_THREADS]);
+    warn_unless(!is_parallel, "under the Parallel collector", &[&flags::TARGET_SURVIVOR_RATIO]);
+    warn_unless(
+        is_parallel && flags::USE_ADAPTIVE_SIZE_POLICY.get(),
+        "without -XX:+UseParallelGC and its adaptive sizing",
+        &[&flags::MAX_GC_PAUSE_MILLIS, &flags::GC_TIME_RATIO],
+    );
+    warn_unless(
+        is_parallel,
+        "without -XX:+UseParallelGC",
+        &[
+            &flags::USE_ADAPTIVE_SIZE_POLICY,
+            &flags::SCAVENGE_BEFORE_FULL_GC,
+            &flags::USE_GC_OVERHEAD_LIMIT,
+            &flags::GC_TIME_LIMIT,
+            &flags::GC_HEAP_FREE_LIMIT,
+        ],
+    );
+    let of_cms: Vec<_> = flags::ALL.iter().copied().filter(|flag| flag.name.contains("CMS")).collect();
+    warn_unless(collector == CollectorKind::Cms, "without -XX:+UseConcMarkSweepGC", &of_cms);
+}
+
+/// Makes the flags show the collector and the defaults that come with it.
+pub fn publish(settings: &HeapSettings) {
+    let origin = |flag: &Flag| if flag.is_explicit() { flag.origin() } else { Origin::Ergonomic };
+    let collector = settings.collector;
+    for (flag, is_on) in [
+        (&flags::USE_SERIAL_GC, collector == CollectorKind::Serial),
+        (&flags::USE_PARALLEL_GC, collector.is_parallel()),
+        (&flags::USE_PARALLEL_OLD_GC, collector == CollectorKind::Parallel),
+        (&flags::USE_PAR_NEW_GC, matches!(collector, CollectorKind::ParNew | CollectorKind::Cms)),
+    ] {
+        if is_on {
+            flag.set(true, origin(flag));
+        }
+    }
+    for (flag, value) in [
+        (&flags::PARALLEL_GC_THREADS, settings.parallel_gc_threads as u64),
+        (&flags::MAX_TENURING_THRESHOLD, settings.max_tenuring_threshold.into()),
+        (&flags::MIN_HEAP_FREE_RATIO, settings.min_heap_free_ratio as u64),
+        (&flags::MAX_HEAP_FREE_RATIO, settings.max_heap_free_ratio as u64),
+    ] {
+        if flag.get() != value {
+            flag.set(value, origin(flag));
+        }
+    }
+}
