@@ -18,9 +18,10 @@ static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
         let name = path.file_stem()?.to_str().filter(|name| only.as_ref().is_none_or(|only| only == name))?.to_owned();
         let source = std::fs::read_to_string(&path).unwrap();
         let flags = source.lines().next().and_then(|line| line.strip_prefix("// flags:")).unwrap_or("");
-        let words = ["-XX:+UseSerialGC", EXPORT_ASM].into_iter().chain(flags.split_whitespace());
+        let words = [EXPORT_ASM].into_iter().chain(flags.split_whitespace());
         let arguments: Vec<String> = words.chain(["-cp", &classes, &name]).map(String::from).collect();
-        let expected = support::run(HOTSPOT, &arguments);
+        let expected =
+            support::run(HOTSPOT, ["-XX:+UseSerialGC"].into_iter().chain(arguments.iter().map(String::as_str)));
         assert!(!expected.stdout.is_empty(), "{name} prints nothing on HotSpot: {expected:?}");
         Some(Program { name, arguments, expected })
     });
@@ -58,6 +59,30 @@ fn with_wide_references() {
 #[test]
 fn with_frequent_verified_collections() {
     all_match_with(&["-XX:+VerifyBeforeGC", "-XX:+VerifyAfterGC", "-XX:CollectEveryNthAllocation=20011"]);
+}
+
+fn all_match_under(collector: &str) {
+    all_match_with(&[
+        collector,
+        "-XX:ParallelGCThreads=3",
+        "-XX:+VerifyAfterGC",
+        "-XX:CollectEveryNthAllocation=20011",
+    ]);
+}
+
+#[test]
+fn under_the_parallel_collector() {
+    all_match_under("-XX:+UseParallelGC");
+}
+
+#[test]
+fn under_the_par_new_collector() {
+    all_match_under("-XX:+UseParNewGC");
+}
+
+#[test]
+fn under_the_cms_collector() {
+    all_match_under("-XX:+UseConcMarkSweepGC");
 }
 
 #[test]
