@@ -145,3 +145,23 @@ fn python_clients_use_the_api_health_and_reflection() {
         "{found}"
     );
 }
+
+#[test]
+fn jps_lists_several_hosts_and_reports_a_dead_one() {
+    let (first, second) = (Sandbox::serving(""), Sandbox::serving(""));
+    let pid = first.start_ready("shop", "idle");
+    let [one, two] = [&first, &second].map(|sandbox| format!("unix:{}", sandbox.logged("listening on unix:")));
+    let dead = format!("unix:{}", first.path("nobody.sock").display());
+    let output = first.tool("jps -q").args([&one, &dead, &two]).output().unwrap();
+    let (listing, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let own: Vec<_> = listing.lines().filter_map(|line| line.strip_prefix(&format!("{pid}@"))).collect();
+    assert_eq!(own, [&one, &two]);
+    assert!(output.status.code() == Some(1) && errors.lines().count() == 1 && errors.contains(&dead), "{errors}");
+
+    let objects = first.tool("jps --json").args([&one, &two]).succeeds();
+    let objects =
+        objects.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|vm| vm["pid"] == pid);
+    let services: Vec<_> = objects.map(|vm| (vm["host"].clone(), vm["service"].clone())).collect();
+    assert_eq!(services, [(one.clone().into(), "shop".into()), (two.into(), Value::Null)]);
+    assert!(first.tool("jps -q").arg(&one).succeeds().lines().any(|line| line == pid.to_string()));
+}

@@ -21,6 +21,9 @@ public class Target {
     static final List<Object> kept = new ArrayList<>();
     static long staticStamp = 0x5ec2e75ec2e75ec2L;
     static volatile Object garbage;
+    static final Object gate = new Object();
+    static final Object badge = new Object();
+    static int passes;
 
     static Thread start(String name, Runnable body) {
         Thread thread = new Thread(body, name);
@@ -55,6 +58,35 @@ public class Target {
         while (true) {}
     }
 
+    static void pass() {
+        synchronized (gate) {
+            passes++;
+        }
+    }
+
+    static void heat() {
+        while (true) {
+            synchronized (badge) {
+                pass();
+            }
+        }
+    }
+
+    static void close() {
+        synchronized (gate) {
+            while (true) {
+                java.util.concurrent.locks.LockSupport.park();
+            }
+        }
+    }
+
+    static void collect() {
+        while (true) {
+            System.gc();
+            java.util.concurrent.locks.LockSupport.parkNanos(1_000_000);
+        }
+    }
+
     static void leak() {
         for (int i = 0; i < 100_000; i++) {
             kept.add(new Leak());
@@ -74,7 +106,7 @@ public class Target {
         Object b = new Object();
         ReentrantLock c = new ReentrantLock();
         ReentrantLock d = new ReentrantLock();
-        CountDownLatch latch = new CountDownLatch(4);
+        CountDownLatch latch = new CountDownLatch(5);
         Thread[] stuck = {
             start("monitor-1", () -> enterBoth(a, b, latch)),
             start("monitor-2", () -> enterBoth(b, a, latch)),
@@ -102,6 +134,12 @@ public class Target {
         for (String line; (line = input.readLine()) != null; System.out.println(line)) {
             if (line.equals("spin")) {
                 start("spinner", Target::spin);
+            } else if (line.equals("heat")) {
+                start("hot", Target::heat);
+            } else if (line.equals("close")) {
+                start("closer", Target::close);
+            } else if (line.equals("collect")) {
+                start("collector", Target::collect);
             } else if (line.equals("leak")) {
                 start("leaker", Target::leak);
             } else if (line.equals("churn")) {

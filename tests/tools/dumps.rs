@@ -1,6 +1,7 @@
 //! Spooling and fetching heap dumps.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -119,9 +120,34 @@ fn gzip_reads_a_compressed_dump() {
     assert_eq!(fs::read_dir(directory).unwrap().count(), 1);
 }
 
+#[test]
+fn a_local_dump_is_written_once_and_a_compressed_one_shows_its_progress() {
+    let jvm = Jvm::start(HOTSPOT, &[]);
+    // A shell's count of written bytes includes the children that it has waited for.
+    let script = "\"$0\" -dump:$1 $2 > /dev/null && grep wchar /proc/$$/io";
+    for setting in ["live", "redact"] {
+        let (path, mut shell) = (jvm.path(setting), without_daemon(Command::new("sh")));
+        shell.args(["-c", script]).arg(tool_path("jmap")).args([&format!("{setting},file={path}"), &jvm.pid]);
+        let written: u64 = succeed(&mut shell).split_whitespace().last().unwrap().parse().unwrap();
+        let file = fs::metadata(&path).unwrap();
+        // Redacting rewrites the file where it is.
+        assert!(written < file.len() / 10 + if setting == "redact" { file.len() } else { 0 }, "{written} {file:?}");
+        assert_eq!((nodes_in_dump(&path), file.permissions().mode() & 0o777), (NODES, 0o600));
+    }
+    assert!(spool_directories(jvm.directory.path()).is_empty());
+
+    let line = |file: &str| format!("-dump:gz=1,file={} {}", jvm.path(file), jvm.pid);
+    let mut terminal = without_daemon(Command::new("script"));
+    terminal.args(["-qec", &format!("'{}' {}", tool_path("jmap").display(), line("seen.gz")), "/dev/null"]);
+    let screen = succeed(terminal.env("TERM", "xterm").stdin(Stdio::null()));
+    let (bar, after) = screen.rsplit_once("\x1b[2K").unwrap_or_else(|| panic!("nothing was erased: {screen:?}"));
+    assert!(bar.contains('░') && bar.contains("MiB") && after.starts_with("Heap dump file created"), "{screen:?}");
+    assert_eq!(tool(&format!("jmap {}", line("piped.gz"))).output().unwrap().stderr, b"");
+}
+
 /// Those of the dumps now under way.
-fn spool_directories() -> Vec<std::path::PathBuf> {
-    let entries = fs::read_dir("/var/tmp").unwrap().flatten();
+fn spool_directories(parent: &std::path::Path) -> Vec<std::path::PathBuf> {
+    let entries = fs::read_dir(parent).unwrap().flatten();
     entries
         .filter(|entry| entry.file_name().to_string_lossy().starts_with(".vmd-dump-"))
         .map(|entry| entry.path())
@@ -135,13 +161,12 @@ fn a_tool_that_is_interrupted_or_killed_leaves_no_spool_file() {
     for name in ["INT", "KILL"] {
         // A silent client keeps the VM from starting on the dump until the tool is gone.
         let silent = std::os::unix::net::UnixStream::connect(jvm.socket()).unwrap();
-        let (destination, before) = (scratch(), spool_directories());
+        let destination = scratch();
         let mut jmap = tool(&format!("jmap -dump:file=heap {}", jvm.pid));
         let mut jmap = Running::start(jmap.current_dir(&destination).stdout(Stdio::null()).stderr(Stdio::null()));
         let mut spools = Vec::new();
         wait_until("the spool directory exists", || {
-            spools = spool_directories();
-            spools.retain(|path| !before.contains(path));
+            spools = spool_directories(destination.path());
             has_child(&jmap.pid()) && !spools.is_empty()
         });
         signal(name, &jmap.pid());

@@ -17,13 +17,21 @@ pub(crate) struct Session {
     pub over_tcp: bool,
 }
 
+/// Where on this machine a dump is wanted.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    pub directory: &'a Path,
+    /// A file there that the dump may simply replace.
+    pub replaceable: Option<&'a Path>,
+}
+
 impl Session {
     pub async fn open(address: Option<&Address>) -> Result<Self> {
         Self::open_for_dump(address, None).await
     }
 
-    /// With no daemon, a VM that has no room in the usual places may spool its dump in `destination`.
-    pub async fn open_for_dump(address: Option<&Address>, destination: Option<&Path>) -> Result<Self> {
+    /// With no daemon, a VM that has no room in the usual places may spool its dump in the destination's directory.
+    pub async fn open_for_dump(address: Option<&Address>, destination: Option<Destination<'_>>) -> Result<Self> {
         let address = if address.is_some() { address.cloned() } else { Address::from_env()? };
         let connection = client::connect_default(address.as_ref()).await?.unwrap_or_else(|| in_process(destination));
         // A reply holds the VM's text and, about twice more, what was parsed from it.
@@ -49,11 +57,13 @@ impl Session {
     }
 }
 
-fn in_process(destination: Option<&Path>) -> Connection {
+fn in_process(destination: Option<Destination<'_>>) -> Connection {
     let service =
         AttachService::new(Arc::new(NoServices), DumpLimits { quota_bytes: u64::MAX, ..DumpLimits::default() });
-    let directories = service.spool_directories().iter().cloned().chain(destination.map(Path::to_owned)).collect();
-    let server = service.with_spool_directories(directories).into_server();
+    let last_resort = destination.map(|destination| destination.directory.to_owned());
+    let directories = service.spool_directories().iter().cloned().chain(last_resort).collect();
+    let replaceable = destination.and_then(|destination| destination.replaceable.map(Path::to_owned));
+    let server = service.with_spool_directories(directories).with_destination(replaceable).into_server();
     Connection::new(ServiceExt::<http::Request<tonic::body::Body>>::map_err(server, |never| match never {}))
 }
 

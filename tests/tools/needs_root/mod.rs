@@ -1,5 +1,6 @@
 //! Other users, namespaces and small file systems.
 
+mod engine;
 mod outside;
 
 use std::fs;

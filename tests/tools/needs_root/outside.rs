@@ -58,10 +58,3 @@ fn a_core_file_gives_stacks_flags_and_a_dump() {
     assert_eq!(nodes_in_dump(&dump), NODES);
     ours_fails(&format!("jstack {} {dump}", HOTSPOT.java().display()), "Error attaching to core file");
 }
-
-#[test]
-#[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
-fn the_engine_says_that_it_cannot_be_read_from_outside() {
-    let jvm = Jvm::start(Engine::Builtin, &[]);
-    ours_fails(&format!("jstack -F {}", jvm.pid), "not supported for vmd-java");
-}

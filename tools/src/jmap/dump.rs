@@ -1,12 +1,14 @@
 //! `jmap -dump`: fetches a dump into a temporary file, checks it, and only then gives it its name.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
+use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::{Code, Status, Streaming};
 use vmd_attach::Inspection;
@@ -17,7 +19,7 @@ use vmd_proto::v1::{DumpHeapRequest, HeapDumpPart, ReleaseHeapDumpRequest, Resum
 use super::{Setting, Subject, absolute, invalid, unable_to_create};
 use crate::cli::{self, Failure, Result, usage};
 use crate::client::VmId;
-use crate::session::Session;
+use crate::session::{Destination, Session};
 
 /// How long to keep trying after a connection breaks. A local one rarely comes back.
 const RESUME_OVER_TCP: Duration = Duration::from_secs(60);
@@ -63,7 +65,7 @@ pub(super) async fn run(options: Options, subject: Subject<'_>, json: bool) -> R
         return Err(failed(nix::errno::Errno::EEXIST.into()));
     }
     let directory = path.parent().unwrap_or(path);
-    std::fs::metadata(directory).map_err(failed)?;
+    fs::metadata(directory).map_err(failed)?;
     let interrupted = interruption()?;
     let partial = tempfile::Builder::new().prefix(".jmap-").suffix(".part").tempfile_in(directory).map_err(failed)?;
     let mut output: Box<dyn Write> = match options.gzip_level {
@@ -75,13 +77,25 @@ pub(super) async fn run(options: Options, subject: Subject<'_>, json: bool) -> R
     }
     match subject {
         Subject::Core { .. } if options.live || options.redact => return usage("live and redact need a running VM"),
-        Subject::Core { executable, core } => dump_core(executable, core, path, &mut output)?,
+        Subject::Core { executable, core } => {
+            let scratch = tempfile::Builder::new().prefix(".jmap-").tempdir_in(directory).map_err(failed)?;
+            let plain = scratch.path().join("heap.hprof");
+            vmd_attach::inspect_core(executable, core, &Inspection::HeapDump(plain.clone()))?;
+            let kept = match options.gzip_level {
+                Some(_) => File::open(plain).and_then(|mut file| io::copy(&mut file, &mut output)).map(drop),
+                None => fs::set_permissions(&plain, Permissions::from_mode(0o600))
+                    .and_then(|()| fs::rename(plain, partial.path())),
+            };
+            kept.map_err(failed)?;
+        }
         Subject::Vm { vmid, force } => {
             let id: VmId = vmid.parse()?;
-            let session = Session::open_for_dump(id.address.as_ref(), Some(directory)).await?;
+            let replaceable = options.gzip_level.is_none().then(|| partial.path());
+            let session =
+                Session::open_for_dump(id.address.as_ref(), Some(Destination { directory, replaceable })).await?;
             let (live, redact, compress) = (options.live, options.redact, session.over_tcp);
             let request = DumpHeapRequest { vm: id.vm, live, compress, force, redact };
-            let mut download = Download::new(session, path, &mut output);
+            let mut download = Download::new(session, path, &partial, &mut output);
             let result = tokio::select! {
                 result = download.fetch(request) => result,
                 () = interrupted => Err(Failure::Message("interrupted: no dump was written".to_owned())),
@@ -92,8 +106,8 @@ pub(super) async fn run(options: Options, subject: Subject<'_>, json: bool) -> R
     }
     output.flush().map_err(failed)?;
     drop(output);
-    let file = partial.persist_noclobber(path).map_err(|error| failed(error.error))?;
-    let (bytes, seconds) = (file.metadata().map_err(failed)?.len(), started.elapsed().as_secs_f64());
+    partial.persist_noclobber(path).map_err(|error| failed(error.error))?;
+    let (bytes, seconds) = (path.metadata().map_err(failed)?.len(), started.elapsed().as_secs_f64());
     if json {
         cli::print_json(json!({"file": path.to_string_lossy(), "bytes": bytes, "seconds": seconds}))
     } else {
@@ -113,18 +127,10 @@ fn interruption() -> Result<impl Future<Output = ()>> {
     })
 }
 
-fn dump_core(executable: &Path, core: &Path, path: &Path, output: &mut dyn Write) -> Result {
-    let failed = |error: io::Error| unable_to_create(path, &error);
-    let scratch =
-        tempfile::Builder::new().prefix(".jmap-").tempdir_in(path.parent().unwrap_or(path)).map_err(failed)?;
-    let plain = scratch.path().join("heap.hprof");
-    vmd_attach::inspect_core(executable, core, &Inspection::HeapDump(plain.clone()))?;
-    File::open(plain).and_then(|mut file| io::copy(&mut file, output)).map(drop).map_err(failed)
-}
-
 struct Download<'a> {
     session: Session,
     path: &'a Path,
+    partial: &'a NamedTempFile,
     output: &'a mut dyn Write,
     /// Known once the host has the whole dump.
     id: Option<String>,
@@ -136,10 +142,20 @@ struct Download<'a> {
 }
 
 impl<'a> Download<'a> {
-    fn new(session: Session, path: &'a Path, output: &'a mut dyn Write) -> Self {
+    fn new(session: Session, path: &'a Path, partial: &'a NamedTempFile, output: &'a mut dyn Write) -> Self {
         let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}");
         let progress = ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { session, path, output, id: None, size: 0, received: 0, checksum: crc32fast::Hasher::new(), progress }
+        Self {
+            session,
+            path,
+            partial,
+            output,
+            id: None,
+            size: 0,
+            received: 0,
+            checksum: crc32fast::Hasher::new(),
+            progress,
+        }
     }
 
     async fn fetch(&mut self, request: DumpHeapRequest) -> Result {
@@ -175,6 +191,9 @@ impl<'a> Download<'a> {
             match stream.message().await.map(|message| message.map(|message| message.part)) {
                 Ok(Some(Some(Part::Header(header)))) => {
                     (self.id, self.size) = (Some(header.id), header.size);
+                    if self.is_in_place() {
+                        return Ok(None);
+                    }
                     self.progress.set_length(header.size);
                 }
                 Ok(Some(Some(Part::Chunk(chunk)))) => self.write(chunk)?,
@@ -188,6 +207,12 @@ impl<'a> Download<'a> {
                 Err(status) => return Ok(Some(status)),
             }
         }
+    }
+
+    /// Whether the service has put the whole dump in the place of our empty file.
+    fn is_in_place(&self) -> bool {
+        let (named, opened) = (self.partial.path().symlink_metadata(), self.partial.as_file().metadata());
+        named.is_ok_and(|named| named.len() == self.size && opened.is_ok_and(|opened| opened.ino() != named.ino()))
     }
 
     fn write(&mut self, Chunk { offset, mut data, compressed }: Chunk) -> Result {

@@ -4,8 +4,10 @@
 //! what it sends is bounded, and it gets a signal only once it is known to survive one.
 
 mod busy;
+mod confined;
 mod counters;
 mod discovery;
+mod engine;
 mod error;
 mod outside;
 mod owner;

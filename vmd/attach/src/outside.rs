@@ -1,4 +1,5 @@
 //! Reads a VM that cannot answer, or its core file, by running the serviceability agent of the VM's own JDK.
+//! Our own engine needs none: see [`crate::engine`].
 
 use std::ffi::OsString;
 use std::fs;
@@ -9,6 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
+use crate::engine;
 use crate::error::{Context, Error, Result};
 use crate::process::is_engine;
 use crate::socket::{MAX_REPLY_BYTES, Target};
@@ -57,7 +59,7 @@ pub fn inspect_core(executable: &Path, core: &Path, inspection: &Inspection) -> 
     fs::File::open(core).cannot(|| format!("read {}", core.display()))?;
     let executable = executable.canonicalize().cannot(|| format!("find {}", executable.display()))?;
     if is_engine(&executable) {
-        return Err(engine_unsupported());
+        return engine::inspect_core(&executable, core, inspection);
     }
     let (mut command, jhsdb) = agent_command(&executable, inspection)?;
     if jhsdb {
@@ -73,7 +75,11 @@ pub(crate) fn inspect_process(target: &Target, inspection: &Inspection) -> Resul
     let process = &target.process;
     let mappings = process.mappings()?;
     let Some(libjvm) = &mappings.libjvm else {
-        return Err(if process.is_jvm(&mappings) { engine_unsupported() } else { process.not_java() });
+        return if process.is_jvm(&mappings) {
+            engine::inspect_process(target, inspection)
+        } else {
+            Err(process.not_java())
+        };
     };
     // Otherwise a container would choose which of the host's programs we run.
     if !process.shares_our_files() {
@@ -86,10 +92,6 @@ pub(crate) fn inspect_process(target: &Target, inspection: &Inspection) -> Resul
         command.uid(process.owner.uid).gid(process.owner.gid);
     }
     run(command, || target.check_wanted())
-}
-
-fn engine_unsupported() -> Error {
-    Error::Unsupported("-F, -m and core files are not supported for vmd-java".to_owned())
 }
 
 /// The agent's command line in the JDK that holds `file`, and whether it is jhsdb.

@@ -90,6 +90,17 @@ impl Owner {
 
     /// Changes the effective ids only: the real ones keep the owner from signalling or tracing the child.
     fn assume(&self) -> nix::Result<()> {
+        const UNCHANGED: u32 = u32::MAX;
+        self.change_ids(UNCHANGED, UNCHANGED)
+    }
+
+    /// Changes all ids, with no way back. Tracing goes by the real ones.
+    pub fn assume_for_good(&self) -> nix::Result<()> {
+        self.change_ids(self.uid, self.gid)
+    }
+
+    /// The arguments are the real and saved ids.
+    fn change_ids(&self, uid: u32, gid: u32) -> nix::Result<()> {
         if !self.differs() {
             return Ok(());
         }
@@ -97,8 +108,8 @@ impl Owner {
         // wait for threads that the child does not have.
         unsafe {
             Errno::result(libc::syscall(libc::SYS_setgroups, self.groups.len(), self.groups.as_ptr()))?;
-            Errno::result(libc::syscall(libc::SYS_setresgid, -1, self.gid, -1))?;
-            Errno::result(libc::syscall(libc::SYS_setresuid, -1, self.uid, -1)).map(drop)
+            Errno::result(libc::syscall(libc::SYS_setresgid, gid, self.gid, gid))?;
+            Errno::result(libc::syscall(libc::SYS_setresuid, uid, self.uid, uid)).map(drop)
         }
     }
 }
@@ -117,7 +128,7 @@ impl Janitor {
     pub fn start(owner: &Owner, parent: BorrowedFd<'_>, directory: &CStr, file: &CStr) -> io::Result<Self> {
         let (watch, alive) = io::pipe()?;
         let child = Child::spawn(0, || {
-            close_all_but([watch.as_raw_fd(), parent.as_raw_fd()]);
+            close_all_but(&mut [watch.as_raw_fd(), parent.as_raw_fd()]);
             // Leaving the session keeps Ctrl-C away.
             if nix::unistd::setsid().is_err() || owner.assume().is_err() {
                 return;
@@ -145,9 +156,10 @@ impl Drop for Janitor {
     }
 }
 
-fn close_all_but(mut keep: [i32; 2]) {
+pub(crate) fn close_all_but(keep: &mut [i32]) {
     keep.sort_unstable();
-    for (first, last) in [(0, keep[0] - 1), (keep[0] + 1, keep[1] - 1), (keep[1] + 1, i32::MAX)] {
+    let firsts = [0].into_iter().chain(keep.iter().map(|fd| fd + 1));
+    for (first, last) in firsts.zip(keep.iter().map(|fd| fd - 1).chain([i32::MAX])) {
         if first <= last {
             // SAFETY: only a child calls this, and it never again uses or drops what owns these descriptors.
             unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
@@ -155,11 +167,12 @@ fn close_all_but(mut keep: [i32; 2]) {
     }
 }
 
-/// A forked child that sends no SIGCHLD, so that other code which waits for children never sees it.
+/// A forked child that has not been waited for.
 #[derive(Clone, Copy)]
-struct Child(libc::pid_t);
+pub(crate) struct Child(pub libc::pid_t);
 
 impl Child {
+    /// The child sends no SIGCHLD, so that other code which waits for children never sees it.
     fn spawn(flags: i32, work: impl FnOnce()) -> io::Result<Self> {
         // SAFETY: without CLONE_VM this is a fork. The child runs `work`, which keeps to system calls, with signals
         // blocked so that none of our handlers runs in it, and leaves without running destructors.
@@ -183,12 +196,12 @@ impl Child {
         }
     }
 
-    fn kill(self) {
+    pub fn kill(self) {
         // SAFETY: the child has not been waited for, so the pid is still its own.
         unsafe { libc::kill(self.0, libc::SIGKILL) };
     }
 
-    fn wait(self) {
+    pub fn wait(self) {
         // SAFETY: a null status pointer is allowed.
         while Errno::result(unsafe { libc::waitpid(self.0, ptr::null_mut(), libc::__WALL) }) == Err(Errno::EINTR) {}
     }

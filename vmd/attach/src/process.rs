@@ -28,7 +28,7 @@ pub(crate) struct Process {
     pub inner_pid: u32,
     pub owner: Owner,
     pub handle: Handle,
-    directory: File,
+    pub directory: File,
 }
 
 /// A pidfd.

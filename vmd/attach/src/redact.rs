@@ -6,15 +6,28 @@ use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{self, BufReader, Seek};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use vmd_hprof::{Class, Id, Reader, Record, Type};
 
+use crate::confined::Confinement;
+use crate::error::Result;
+use crate::socket::Target;
+
+/// Only classes are kept, and this is room for about a million.
+const MEMORY_BYTES: u64 = 512 << 20;
 const WINDOW_BYTES: u64 = 1 << 20;
 /// Ends the walk up a hierarchy that a damaged dump has made circular.
 const MAX_DEPTH: usize = 4096;
 
-pub(crate) fn redact(file: &File) -> io::Result<()> {
+pub(crate) fn redact(target: &Target, file: &File) -> Result<()> {
+    let action = "redact the dump";
+    let work = || zero_primitives(file).map(|()| Vec::new()).map_err(|error| format!("cannot {action}: {error}"));
+    Confinement { action, memory_bytes: MEMORY_BYTES, descriptors: &[file.as_raw_fd()] }.run(target, work).map(drop)
+}
+
+fn zero_primitives(file: &File) -> io::Result<()> {
     // The format lets an instance come before its class.
     let mut classes = HashMap::new();
     let mut reader = read_from_start(file)?;
@@ -30,10 +43,7 @@ pub(crate) fn redact(file: &File) -> io::Result<()> {
     while let Some(record) = reader.next_record().map_err(io::Error::other)? {
         // The reader stands at the end of the record, so positions count back from there.
         match record {
-            Record::PrimitiveArray { elements, .. } => {
-                let length = elements.len() as u64;
-                eraser.zero(reader.offset() - length..reader.offset())?;
-            }
+            Record::PrimitiveArray { .. } => eraser.zero(reader.offset() - reader.skipped_bytes()..reader.offset())?,
             Record::Instance { class, values, .. } => {
                 let layout = match layouts.entry(class) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -57,7 +67,7 @@ pub(crate) fn redact(file: &File) -> io::Result<()> {
 
 fn read_from_start(mut file: &File) -> io::Result<Reader<BufReader<&File>>> {
     file.rewind()?;
-    Reader::new(BufReader::with_capacity(1 << 16, file)).map_err(io::Error::other)
+    Reader::new(BufReader::with_capacity(1 << 16, file)).map(Reader::skipping_elements).map_err(io::Error::other)
 }
 
 /// Where the primitives lie in a run of values.

@@ -41,7 +41,15 @@ impl AttachService {
     /// as the VM sees it, is writable for the VM's user and has room.
     pub fn with_spool_directories(self, directories: Vec<PathBuf>) -> Self {
         let mut spool = Spool::new(self.spool.limits.clone());
-        spool.directories = directories;
+        (spool.directories, spool.destination) = (directories, self.spool.destination.clone());
+        Self { spool: Arc::new(spool), ..self }
+    }
+
+    /// For a client in this process: a VM of our own user dumps beside `file`, and the whole dump then replaces it.
+    /// Other dumps must be fetched as usual.
+    pub fn with_destination(self, file: Option<PathBuf>) -> Self {
+        let mut spool = Spool::new(self.spool.limits.clone());
+        (spool.directories, spool.destination) = (self.spool.directories.clone(), file);
         Self { spool: Arc::new(spool), ..self }
     }
 

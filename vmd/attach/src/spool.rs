@@ -6,17 +6,17 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 use vmd_proto::v1::DumpHeapRequest;
 
 use crate::counters::CounterFile;
@@ -57,6 +57,8 @@ pub(crate) struct Spool {
     pub limits: DumpLimits,
     /// Tried in order, as the VM sees them.
     pub directories: Vec<PathBuf>,
+    /// A file that a dump may replace, so that a client on this host need not copy it.
+    pub destination: Option<PathBuf>,
     state: Mutex<State>,
 }
 
@@ -77,7 +79,7 @@ impl State {
 impl Spool {
     pub fn new(limits: DumpLimits) -> Self {
         // /tmp comes second because it is often memory, which would count against the VM's own limit.
-        Self { limits, directories: vec!["/var/tmp".into(), "/tmp".into()], state: Mutex::default() }
+        Self { limits, directories: vec!["/var/tmp".into(), "/tmp".into()], destination: None, state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -127,7 +129,10 @@ impl Spool {
 
     fn write(&self, target: &Target, request: &DumpHeapRequest, name: &str, expected: u64) -> Result<Dump> {
         let process = &target.process;
-        let directory = self.choose_directory(process, name, expected)?;
+        // Another user could keep a way into the file, and a container cannot see the place.
+        let is_ours = || process.owner.uid == geteuid().as_raw() && process.shares_our_files();
+        let destination = self.destination.as_deref().filter(|_| is_ours());
+        let directory = self.choose_directory(process, destination.and_then(Path::parent), name, expected)?;
         let path = directory.path.join(&*FILE_NAME.to_string_lossy());
         if request.force {
             outside::inspect_process(target, &Inspection::HeapDump(path.clone()))?;
@@ -144,20 +149,33 @@ impl Spool {
             if !found.is_file() || found.uid() != process.owner.uid {
                 return Err(io::Error::other("it is not a plain file of the VM's owner"));
             }
-            directory.remove(process)?;
             Ok(Dump { file, size: found.len(), uid: found.uid() })
         };
-        let dump = open().cannot(|| format!("take over the dump {}", path.display()))?;
+        let action = || format!("take over the dump {}", path.display());
+        let dump = open().cannot(action)?;
         if request.redact {
-            redact::redact(&dump.file).cannot(|| "redact the dump".to_owned())?;
+            redact::redact(target, &dump.file)?;
         }
+        if let Some(destination) = destination {
+            dump.file.set_permissions(Permissions::from_mode(0o600)).cannot(action)?;
+            // If it was spooled on another file system after all, the client fetches it.
+            let _ = std::fs::rename(&path, destination);
+        }
+        directory.remove(process).cannot(action)?;
         Ok(dump)
     }
 
-    fn choose_directory(&self, process: &Process, name: &str, expected: u64) -> Result<Directory> {
+    fn choose_directory(
+        &self,
+        process: &Process,
+        first: Option<&Path>,
+        name: &str,
+        expected: u64,
+    ) -> Result<Directory> {
         let mut reasons = Vec::new();
-        for parent in &self.directories {
-            match Directory::create(process, parent.clone(), name, expected) {
+        let others = self.directories.iter().map(PathBuf::as_path).filter(|other| Some(*other) != first);
+        for parent in first.into_iter().chain(others) {
+            match Directory::create(process, parent.to_owned(), name, expected) {
                 Ok(directory) => return Ok(directory),
                 Err(error) => reasons.push(format!("{}: {error}", parent.display())),
             }
@@ -236,7 +254,8 @@ impl Directory {
     fn remove(&self, process: &Process) -> io::Result<()> {
         let inside = process.open_inside(&self.path, OFlag::O_PATH | OFlag::O_DIRECTORY)?;
         let remove = || {
-            unlinkat(&inside, FILE_NAME, UnlinkatFlags::NoRemoveDir)?;
+            // It may have been renamed. If it is still there, the next step fails.
+            let _ = unlinkat(&inside, FILE_NAME, UnlinkatFlags::NoRemoveDir);
             unlinkat(&self.parent, self.name.as_c_str(), UnlinkatFlags::RemoveDir).map(|()| 0)
         };
         process.owner.run(remove).map(drop)

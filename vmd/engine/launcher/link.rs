@@ -3,7 +3,7 @@
 fn main() {
     println!("cargo::rerun-if-changed=vmd/engine/launcher/link.rs");
     println!("cargo::rustc-link-arg-bin=vmd-java=-Wl,-soname,libjvm.so");
-    for exported in ["JVM_*", "JNI_*", "jio_*"] {
+    for exported in ["JVM_*", "JNI_*", "jio_*", "VMD_POSTMORTEM"] {
         println!("cargo::rustc-link-arg-bin=vmd-java=-Wl,--export-dynamic-symbol={exported}");
     }
 }

@@ -60,6 +60,8 @@ pub struct Reader<R> {
     in_segment: bool,
     complete: bool,
     buffer: Vec<u8>,
+    /// If arrays are skipped, the bytes of elements that the latest had.
+    skipped: Option<u64>,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -78,10 +80,21 @@ impl<R: BufRead> Reader<R> {
             in_segment: false,
             complete: false,
             buffer: magic,
+            skipped: None,
         };
         reader.id_size = reader.u32()? as usize;
         reader.epoch_millis = reader.number(8)?;
         if matches!(reader.id_size, 4 | 8) { Ok(reader) } else { Err(reader.malformed("ids take 4 or 8 bytes")) }
+    }
+
+    /// Makes every array look empty, so that memory does not grow with the largest.
+    pub fn skipping_elements(self) -> Self {
+        Self { skipped: Some(0), ..self }
+    }
+
+    /// The bytes of elements that were left out of the latest array.
+    pub fn skipped_bytes(&self) -> u64 {
+        self.skipped.unwrap_or(0)
     }
 
     pub fn id_size(&self) -> usize {
@@ -104,7 +117,7 @@ impl<R: BufRead> Reader<R> {
             if self.in_segment && self.offset < self.record_end {
                 return self.heap_entry().map(Some);
             }
-            self.bytes(self.record_end - self.offset)?;
+            self.skip(self.record_end - self.offset)?;
             if self.input.fill_buf()?.is_empty() {
                 return if self.complete { Ok(None) } else { Err(Error::Truncated) };
             }
@@ -152,11 +165,11 @@ impl<R: BufRead> Reader<R> {
             }
             tag::OBJECT_ARRAY => {
                 let (count, class) = (self.number(4)?, self.id()?);
-                return Ok(Record::ObjectArray { id, class, elements: self.bytes(count * self.id_size as u64)? });
+                return Ok(Record::ObjectArray { id, class, elements: self.elements(count * self.id_size as u64)? });
             }
             tag::PRIMITIVE_ARRAY => {
                 let (count, kind) = (self.number(4)?, self.kind()?);
-                let elements = self.bytes(count * kind.size(self.id_size) as u64)?;
+                let elements = self.elements(count * kind.size(self.id_size) as u64)?;
                 return Ok(Record::PrimitiveArray { id, kind, elements });
             }
             tag::ROOT_UNKNOWN => Root::Unknown,
@@ -228,6 +241,28 @@ impl<R: BufRead> Reader<R> {
         self.buffer.clear();
         let read = self.input.by_ref().take(length).read_to_end(&mut self.buffer)?;
         if read as u64 == length { Ok(&self.buffer) } else { Err(Error::Truncated) }
+    }
+
+    fn elements(&mut self, length: u64) -> Result<&[u8], Error> {
+        if self.skipped.is_none() {
+            return self.bytes(length);
+        }
+        self.skipped = Some(length);
+        self.skip(length).map(|()| &[][..])
+    }
+
+    fn skip(&mut self, length: u64) -> Result<(), Error> {
+        self.advance(length)?;
+        let mut left = length;
+        while left > 0 {
+            let step = left.min(self.input.fill_buf()?.len() as u64);
+            if step == 0 {
+                return Err(Error::Truncated);
+            }
+            self.input.consume(step as usize);
+            left -= step;
+        }
+        Ok(())
     }
 
     fn advance(&mut self, length: u64) -> Result<(), Error> {

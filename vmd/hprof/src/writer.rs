@@ -1,6 +1,7 @@
 //! Writes a dump with 8-byte ids to any stream, a pipe included.
 
 use std::io::{Result, Write};
+use std::ops::Range;
 
 use crate::{Class, Frame, Id, Root, Trace, Type, tag};
 
@@ -116,12 +117,26 @@ impl<W: Write> Writer<W> {
 
     /// `memory` holds the elements in this machine's byte order. An array too long for a record is cut short.
     pub fn primitive_array(&mut self, id: Id, kind: Type, memory: &[u8]) -> Result<()> {
+        self.primitive_array_with(id, kind, memory.len() / kind.size(8), |bytes, out| {
+            out.extend_from_slice(&memory[bytes]);
+            Ok(())
+        })
+    }
+
+    /// Likewise for elements that are not at hand: `append` adds a range of their bytes to a vector.
+    pub fn primitive_array_with(
+        &mut self,
+        id: Id,
+        kind: Type,
+        length: usize,
+        mut append: impl FnMut(Range<usize>, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
         let size = kind.size(8);
-        let (count, streamed) = self.begin_array(18, memory.len() / size, size)?;
+        let (count, streamed) = self.begin_array(18, length, size)?;
         put!(self.pending; tag::PRIMITIVE_ARRAY, id, Self::EMPTY_TRACE, (count as u32), (kind as u8));
-        for chunk in memory[..count * size].chunks(SEGMENT_SIZE) {
+        for first in (0..count * size).step_by(SEGMENT_SIZE) {
             let start = self.pending.len();
-            self.pending.extend_from_slice(chunk);
+            append(first..(first + SEGMENT_SIZE).min(count * size), &mut self.pending)?;
             let copy = &mut self.pending[start..];
             match size {
                 2 => copy.as_chunks_mut().0.iter_mut().for_each(|e| *e = u16::from_ne_bytes(*e).to_be_bytes()),

@@ -65,6 +65,11 @@ fn bit_index(address: Address) -> usize {
 }
 
 impl Bitmap {
+    /// Where the bits of the block that holds `address` are.
+    pub fn word_of(&self, address: Address) -> Address {
+        self.0.entry(address)
+    }
+
     pub fn new(heap: Address, bytes: usize) -> Result<Bitmap, HeapError> {
         BlockTable::new("mark bitmap", heap, bytes).map(Bitmap)
     }

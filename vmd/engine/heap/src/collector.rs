@@ -1,7 +1,7 @@
 //! The interface between [`Heap`] and a collector, and the bookkeeping that surrounds every collection.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::references::Discovery;
@@ -45,6 +45,10 @@ pub(crate) trait Collector: Send + Sync {
 
     /// The ranges in which objects and fillers lie end to end, once all buffers are retired.
     fn used_ranges(&self) -> Vec<Range<Address>>;
+
+    fn outline(&self) -> crate::Outline {
+        crate::Outline::default()
+    }
 
     /// Checks the collector's own records of an object.
     fn audit_object(&self, object: ObjRef) -> Result<(), String>;
@@ -107,6 +111,7 @@ impl<'a> Pause<'a> {
         let stopwatch = Stopwatch::since(start.time);
 
         let mut pending = heap.pending();
+        heap.is_collecting.store(true, SeqCst);
         let outcome = run(Roots { host: self.host, pending: &mut pending, discovery });
         heap.pending.store(ObjRef::to_bits(pending), Relaxed);
 
@@ -131,6 +136,7 @@ impl<'a> Pause<'a> {
             desired_survivor_size: outcome.desired_survivor_size,
             enqueued_references: outcome.enqueued_references,
         });
+        heap.is_collecting.store(!self.is_verifiable, SeqCst);
         self.check(heap.settings().verify_after_gc, "after", id);
     }
 

@@ -51,6 +51,8 @@ pub struct Heap {
     pub(crate) pending: AtomicUsize,
     pub(crate) collections: AtomicU64,
     pub(crate) used_after_collection: AtomicUsize,
+    /// Written by collections, and read only from outside the process.
+    pub(crate) is_collecting: AtomicBool,
     _exclusive: Exclusive,
 }
 
@@ -79,6 +81,7 @@ impl Heap {
             pending: AtomicUsize::new(0),
             collections: AtomicU64::new(0),
             used_after_collection: AtomicUsize::new(0),
+            is_collecting: AtomicBool::new(false),
             _exclusive: exclusive,
         })
     }

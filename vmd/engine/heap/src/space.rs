@@ -64,6 +64,10 @@ impl Space {
         self.bottom + self.max.load(Relaxed)
     }
 
+    pub fn outline(&self) -> [usize; 3] {
+        [self.bottom.as_usize(), self.top.as_ptr().addr(), self.end.as_ptr().addr()]
+    }
+
     pub fn used_range(&self) -> Range<Address> {
         self.bottom..self.top()
     }

@@ -41,6 +41,7 @@ fn failed(cause: impl ToString) -> BootError {
 pub fn boot(options: Options, parts: Parts) -> std::result::Result<&'static Thread, BootError> {
     let created = create(options, parts)?;
     VM.set(created).map_err(|_| failed("a process can hold only one VM"))?;
+    crate::outline::publish();
     vm().events.created();
     let thread = Thread::attach().map_err(failed)?;
     vm().natives.start(thread).map_err(failed)?;

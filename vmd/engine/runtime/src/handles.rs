@@ -8,6 +8,7 @@ use crate::{Thread, vm};
 use parking_lot::Mutex;
 use std::cell::{Cell, RefCell};
 use std::io;
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use vmd_heap::ObjRef;
 
@@ -67,6 +68,9 @@ pub(crate) struct LocalHandles {
 }
 
 impl LocalHandles {
+    /// For [`crate::outline`]: the offsets of `top` and `end`, and how far before `end` the slots start.
+    pub const OUTLINE: [usize; 3] = [offset_of!(Self, top), offset_of!(Self, end), LOCAL_BYTES];
+
     pub fn reserve() -> io::Result<Region> {
         Region::reserve(LOCAL_BYTES)
     }
@@ -207,6 +211,11 @@ impl GlobalPool {
 
     pub fn contains(&self, slot: *mut Slot) -> bool {
         self.region.contains(slot)
+    }
+
+    /// For [`crate::outline`]: the addresses of the slots and of their count.
+    pub(crate) fn outline(&self) -> (usize, usize) {
+        (self.region.start::<Slot>().addr(), crate::outline::address_of(&self.state.lock().0))
     }
 
     pub fn in_use(&self) -> usize {

@@ -26,6 +26,7 @@ pub mod mutf8;
 pub mod natives;
 pub mod objects;
 pub mod options;
+mod outline;
 mod region;
 pub mod strings;
 pub mod threads;

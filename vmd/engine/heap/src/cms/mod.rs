@@ -254,6 +254,10 @@ impl Collector for Cms {
         self.pause(pause, &mut self.state.lock());
     }
 
+    fn outline(&self) -> crate::Outline {
+        self.heap.outline()
+    }
+
     fn used_ranges(&self) -> Vec<Range<Address>> {
         self.heap.used_ranges()
     }

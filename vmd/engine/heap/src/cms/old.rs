@@ -175,6 +175,13 @@ impl MarkSweepHeap {
         }
     }
 
+    pub fn outline(&self) -> crate::Outline {
+        let Range { start, end } = &self.free.lock().unswept;
+        let unswept = [start, end].map(|bound| std::ptr::from_ref(bound).addr());
+        let marks = self.marks.word_of(self.generations.old.bottom()).as_usize();
+        crate::Outline { unswept, marks, ..self.generations.outline() }
+    }
+
     /// The ranges that can be walked, which leave out debris.
     pub fn used_ranges(&self) -> Vec<Range<Address>> {
         let (mut ranges, unswept) = (self.generations.used_ranges(), self.free.lock().unswept.clone());

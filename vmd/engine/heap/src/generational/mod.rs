@@ -91,6 +91,11 @@ impl Generations {
         }
     }
 
+    pub fn outline(&self) -> crate::Outline {
+        let spaces = [&self.old, &self.eden].into_iter().chain(&self.survivors).map(Space::outline).collect();
+        crate::Outline { spaces, ..Default::default() }
+    }
+
     /// In the order that a full collection fills them.
     pub fn spaces(&self) -> [&Space; 4] {
         [&self.old, &self.eden, self.from(), self.to()]

@@ -199,6 +199,10 @@ impl Collector for Parallel {
         self.state.lock().overhead_limit_exceeded
     }
 
+    fn outline(&self) -> crate::Outline {
+        self.generations.outline()
+    }
+
     fn used_ranges(&self) -> Vec<Range<Address>> {
         self.generations.used_ranges()
     }

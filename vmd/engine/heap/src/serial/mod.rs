@@ -116,6 +116,10 @@ impl Collector for Serial {
         self.generations.usage()
     }
 
+    fn outline(&self) -> crate::Outline {
+        self.generations.outline()
+    }
+
     fn used_ranges(&self) -> Vec<Range<Address>> {
         self.generations.used_ranges()
     }

@@ -141,6 +141,8 @@ impl Class {
             component: blueprint.component,
             methods: &[],
             fields: &[],
+            // SAFETY: the bytes stay in place when the file moves into the class, and live as long as it does.
+            file_bytes: blueprint.file.as_ref().map_or(&[], |file| unsafe { &*ptr::from_ref(&*file.bytes) }),
             file: blueprint.file,
             subtypes: Default::default(),
             resolved: Default::default(),

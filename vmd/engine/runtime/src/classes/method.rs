@@ -72,6 +72,14 @@ pub(crate) struct References {
 }
 
 impl Body {
+    /// For [`crate::outline`]: where a method points at its body, and a body at its rewritten code.
+    pub(crate) fn outline() -> (usize, usize) {
+        use crate::outline::address_of;
+        let sample = OnceLock::new();
+        let within = address_of(sample.get_or_init(|| Box::new(0u64))) - address_of(&sample);
+        (std::mem::offset_of!(Method, body) + within, std::mem::offset_of!(Body, inlined))
+    }
+
     /// The index that the class file, and so its debugging tables, give the instruction at `bci`.
     pub fn original_bci(&self, bci: usize) -> usize {
         self.inlined.as_ref().map_or(bci, |inlined| inlined.original_bci(bci))

@@ -134,6 +134,8 @@ pub struct Class {
     pub fields: &'static [Field],
     /// `None` for arrays and primitives.
     pub file: Option<File>,
+    /// The bytes of `file`, where a reader outside the process can find them.
+    pub(crate) file_bytes: &'static [u8],
     /// Linked classes that name this one as superclass or as a direct interface.
     pub subtypes: Mutex<Vec<ClassRef>>,
     pub(crate) resolved: Resolved,
@@ -145,7 +147,7 @@ pub struct Class {
     initializer: AtomicU32,
     vtable_length: u32,
     layout: layout::Extent,
-    block_bytes: usize,
+    pub(crate) block_bytes: usize,
     /// Backs `name` when the class file does not.
     _owned_name: Option<Box<[u8]>>,
 }
@@ -319,6 +321,6 @@ impl Class {
 
     /// The metadata that the class accounts for, apart from its methods' cells.
     pub fn metadata_bytes(&self) -> usize {
-        self.block_bytes + self.file.as_ref().map_or(0, |file| file.bytes.len())
+        self.block_bytes + self.file_bytes.len()
     }
 }

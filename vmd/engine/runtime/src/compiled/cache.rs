@@ -18,11 +18,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// The unit of allocation, and of the map from addresses to code.
-const GRANULE: usize = 128;
+pub(super) const GRANULE: usize = 128;
 
 struct Cache {
     /// Starts with a jump to each stub, since the stubs themselves are too far away for a direct call.
@@ -52,6 +52,8 @@ pub enum InstallError {
 }
 
 static CACHE: OnceLock<Cache> = OnceLock::new();
+/// For readers outside the process: where the memory starts and ends, and where the owners are.
+pub(super) static EXTENT: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
 /// Reserves the cache. Until then there is no compiled code.
 pub fn reserve() -> std::io::Result<()> {
@@ -66,6 +68,8 @@ pub fn reserve() -> std::io::Result<()> {
         Stub::ALL.into_iter().for_each(|stub| arch::write_far_jump(near_stub(&memory, stub), arch::address(stub)));
     }
     roots::reserve()?;
+    let extent: [*mut u8; 3] = [memory.start(), memory.end(), owners.start()];
+    EXTENT.iter().zip(extent).for_each(|(word, address)| word.store(address.addr(), Relaxed));
     let free = BTreeMap::from([(memory.start::<u8>() as usize + GRANULE, bytes - GRANULE)]);
     CACHE.get_or_init(|| Cache { memory, owners, contents: Mutex::new(Contents { free, ..Contents::default() }) });
     Ok(())

@@ -79,6 +79,7 @@ impl Request {
 
 /// Where the value of an interpreter slot is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub enum Source {
     Nothing,
     Small(i32),

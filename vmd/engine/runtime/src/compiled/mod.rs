@@ -9,6 +9,7 @@ mod cache;
 mod code;
 mod deoptimize;
 mod exits;
+mod outline;
 mod roots;
 mod stack;
 
@@ -17,6 +18,7 @@ pub use cache::{
     InstallError, contains, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code,
 };
 pub use code::*;
+pub(crate) use outline::outline;
 pub use roots::Roots;
 pub(crate) use roots::{visit_strong_roots, visit_weak_roots};
 pub(crate) use stack::{visit_frame_roots, walk};

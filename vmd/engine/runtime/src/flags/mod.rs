@@ -29,6 +29,25 @@ pub fn sorted() -> Vec<&'static Flag> {
     flags
 }
 
+pub(crate) fn outline() -> crate::outline::Entries {
+    use std::mem::offset_of;
+    let (sample, start) = (ALL[0], crate::outline::address_of(ALL[0]));
+    vec![
+        ("flags", ALL.as_ptr().addr()),
+        ("flag_count", ALL.len()),
+        ("flag_name", offset_of!(Flag, name)),
+        ("flag_kind", offset_of!(Flag, kind)),
+        ("flag_bits", offset_of!(Flag, bits)),
+        ("flag_text", sample.text.data_ptr().addr() - start),
+        ("flag_origin", sample.origin.data_ptr().addr() - start),
+        ("flag_is_default", Origin::Default as usize),
+        ("flag_is_bool", Kind::Bool as usize),
+        ("flag_is_signed", Kind::Signed as usize),
+        ("flag_is_double", Kind::Double as usize),
+        ("flag_is_text", Kind::Text as usize),
+    ]
+}
+
 /// Reads a number as the command line writes it: decimal or `0x` hex, with an optional `k`, `m`, `g` or `t`.
 pub fn parse_size(text: &str) -> Option<u64> {
     let unit = text.chars().next_back().and_then(|last| "kmgt".find(last.to_ascii_lowercase()));
@@ -43,6 +62,7 @@ pub fn parse_size(text: &str) -> Option<u64> {
 
 /// How a flag's value is written and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Kind {
     Bool,
     Signed,
@@ -53,6 +73,7 @@ pub enum Kind {
 
 /// Who gave a flag its present value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Origin {
     Default,
     CommandLine,

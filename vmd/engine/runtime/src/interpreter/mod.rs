@@ -19,3 +19,8 @@ mod slow;
 pub(crate) use activation::interpret;
 pub use activation::{Continuation, SuspendedFrame, find_handler, resume};
 pub(crate) use profile::{forget_classes, method_being_called};
+
+/// The start of the dispatch loop's code, by which its native frames are known.
+pub(crate) fn loop_address() -> usize {
+    vmd_heap::with_barriers!(B => run::run::<B> as *const () as usize)
+}

@@ -83,6 +83,7 @@ fn lookup_switch(pc: Pc, key: i32) -> Option<i32> {
 /// # Safety
 /// The top frame is an interpreted one, with `pc` and `sp` set, and all code that runs is type-correct.
 #[rustfmt::skip]
+#[inline(never)]
 pub(super) unsafe fn run<B: Barriers>(thread: &Thread) -> u64 {
     // SAFETY: in type-correct code every slot holds what its instruction expects, and the stack stays in its frame.
     // Cells name only live classes, methods and fields. No reference is kept in a Rust variable across a safepoint.
@@ -509,6 +510,8 @@ pub(super) unsafe fn run<B: Barriers>(thread: &Thread) -> u64 {
                 continue 'reload;
             };
             (frame, locals, sp, pc) = (pushed, arguments, Frame::stack_base(pushed), Pc(callee.cells.load(Acquire)));
+            // Only `jstack -F` and core files need this before the frame calls out; likewise after a return.
+            thread.top_frame.set(frame);
             if callee.is(access::SYNCHRONIZED) {
                 save!();
                 activation::enter_synchronized(thread);
@@ -519,10 +522,8 @@ pub(super) unsafe fn run<B: Barriers>(thread: &Thread) -> u64 {
             if (*frame).has_locks || thread.poll_requested() { break 'dispatch }
             let length = (*frame).advance;
             frame = (*frame).previous;
-            if length == 0 {
-                thread.top_frame.set(frame);
-                return result;
-            }
+            thread.top_frame.set(frame);
+            if length == 0 { return result }
             locals.write(result);
             (sp, locals, pc) = (locals.add(result_slots), (*frame).locals, Pc((*frame).pc));
             advance!(length)

@@ -44,6 +44,10 @@ pub struct Registry {
 }
 
 impl Registry {
+    pub(super) fn live_list_address(&self) -> usize {
+        self.list.data_ptr().addr() + mem::offset_of!(List, live)
+    }
+
     /// The holder of this lock is the only thread that can stop the world.
     pub(crate) fn lock(&self, thread: &Thread) -> MutexGuard<'_, List> {
         self.list.try_lock().unwrap_or_else(|| thread.blocked(|| self.list.lock()))

@@ -231,6 +231,25 @@ impl Thread {
         crate::arch::stack_pointer() < self.native_limit.get()
     }
 
+    pub(crate) fn outline() -> crate::outline::Entries {
+        let [top, end, bytes] = LocalHandles::OUTLINE;
+        vec![
+            ("threads", crate::vm().threads.live_list_address()),
+            ("thread_poll_word", offsets::POLL_WORD),
+            ("thread_is_safe", safepoint::SAFE as usize),
+            ("thread_lock_word", offsets::LOCK_WORD),
+            ("thread_top_frame", offsets::TOP_FRAME),
+            ("thread_object", offsets::OBJECT),
+            ("thread_waiting_on", offset_of!(Thread, waiting_on)),
+            ("thread_status", offset_of!(Thread, status)),
+            ("thread_os_id", offset_of!(Thread, os_id)),
+            ("thread_system_name", offset_of!(Thread, system_name)),
+            ("thread_handles_top", offset_of!(Thread, handles) + top),
+            ("thread_handles_end", offset_of!(Thread, handles) + end),
+            ("thread_handles_size", bytes),
+        ]
+    }
+
     /// The references that the record itself holds.
     pub(crate) fn own_roots(&self) -> [&Cell<Option<ObjRef>>; 4] {
         [&self.object, &self.pending_exception, &self.async_exception, &self.waiting_on]
