@@ -1,9 +1,11 @@
+import com.sun.management.HotSpotDiagnosticMXBean;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryType;
 import java.net.URL;
 import java.net.URLClassLoader;
+import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
@@ -61,6 +63,7 @@ public class Script {
             case "array": sink = new byte[number << 20]; sink = null; break;
             case "leak": leak(); break;
             case "trade": trade(number); break;
+            case "relink": System.out.println("code-size " + codeSizeOfRelinking(number)); break;
             case "load": loadAndForget(number); break;
             case "sleep": Thread.sleep(number); break;
             case "await-cycles": awaitCycles(number); break;
@@ -68,6 +71,7 @@ public class Script {
                 ByteBuffer pauses = counter("sun.gc.collector.1.invocations");
                 await(() -> pauses.getLong(0) > 0);
                 break;
+            case "dump": System.out.println("dump " + dumpedMegabytes(number != 0)); break;
             case "names": printNames(); break;
             case "threads": System.out.println("threads " + countCollectingThreads()); break;
             case "young-size": System.out.println("young-size " + youngMegabytes()); break;
@@ -131,6 +135,24 @@ public class Script {
         await(() -> Stream.of(threads).noneMatch(Thread::isAlive));
     }
 
+    /** Stores young objects into an old one, and returns how much code was compiled for that. */
+    static long codeSizeOfRelinking(int thousands) {
+        MemoryPoolMXBean code = ManagementFactory.getMemoryPoolMXBeans().stream()
+                .filter(pool -> pool.getName().startsWith("Code")).findAny().get();
+        Node[] table = new Node[20_000];
+        System.gc();
+        long before = code.getUsage().getUsed();
+        for (int round = 0; round < thousands * 1000; round++) {
+            for (int offset = 0; offset < 4; offset++) {
+                table[(round * 31 + offset * 5000) % table.length] = new Node(null);
+            }
+            sink = table[round % table.length];
+            table[0] = table[1];
+            table[2] = table[3];
+        }
+        return code.getUsage().getUsed() - before;
+    }
+
     /** The classes are dropped only once they are old. */
     static void loadAndForget(int count) throws Exception {
         URL[] path = {Script.class.getProtectionDomain().getCodeSource().getLocation()};
@@ -174,6 +196,15 @@ public class Script {
         return count;
     }
 
+    static long dumpedMegabytes(boolean onlyLive) throws Exception {
+        Path folder = Files.createTempDirectory("dump"), file = folder.resolve("heap.hprof");
+        ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class).dumpHeap(file.toString(), onlyLive);
+        long size = Files.size(file);
+        Files.delete(file);
+        Files.delete(folder);
+        return size >> 20;
+    }
+
     static void printNames() throws Exception {
         heapPools().map(MemoryPoolMXBean::getName).sorted().forEach(System.out::println);
         for (GarbageCollectorMXBean collector : COLLECTORS) {
@@ -193,7 +224,8 @@ public class Script {
             ByteBuffer all = file.map(FileChannel.MapMode.READ_ONLY, 0, file.size()).order(ByteOrder.nativeOrder());
             // An entry's name follows a header of 20 bytes, whose last word is the offset of the value.
             int entry = StandardCharsets.ISO_8859_1.decode(all.duplicate()).toString().indexOf(name + "\0") - 20;
-            all.position(entry + all.getInt(entry + 16));
+            // JDK 8 lacks the overload that returns a ByteBuffer.
+            ((Buffer) all).position(entry + all.getInt(entry + 16));
             return all.slice().order(ByteOrder.nativeOrder());
         }
     }

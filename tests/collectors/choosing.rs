@@ -79,3 +79,23 @@ fn compiled_threads_keep_their_objects_in_a_tight_verified_heap() {
         assert!(log.contains("Pause Full") || log.contains("Pause Remark"), "{collector}: {log}");
     }
 }
+
+#[test]
+fn a_dump_holds_what_is_in_both_generations() {
+    for collector in COLLECTORS {
+        let options = format!("{collector} -Xmx64m -Xmn8m -XX:CMSInitiatingOccupancyFraction=0 -XX:CMSWaitDuration=1");
+        let sizes = run(&options, "keep:20 dump:0 thin dump:1");
+        let sizes: Vec<u64> = sizes.lines().map(|line| line["dump ".len()..].parse().unwrap()).collect();
+        assert!(sizes[0] >= 20 && (10..20).contains(&sizes[1]), "{collector}: {sizes:?}");
+    }
+}
+
+#[test]
+fn conditional_card_marks_are_compiled_in_and_lose_nothing() {
+    let code_size = |options: &str| {
+        let options = format!("{options} -Xbatch -Xmx10m -Xmn3m -XX:+VerifyBeforeGC");
+        measure(&options, "relink:200")
+    };
+    assert!(code_size("-XX:+UseCondCardMark") > code_size("-XX:-UseCondCardMark"));
+    code_size("-XX:+UseCondCardMark -XX:+UseConcMarkSweepGC -XX:CMSInitiatingOccupancyFraction=0");
+}

@@ -14,7 +14,10 @@ pub static JDK_8: LazyLock<String> = LazyLock::new(|| std::env::var("HOME").unwr
 static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("collectors");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/collectors/Script.java");
-    let status = Command::new("javac").args(["--release", "8", source, "-d"]).arg(&classes).status();
+    let status = Command::new("javac")
+        .args(["-source", "8", "-target", "8", "-Xlint:-options", source, "-d"])
+        .arg(&classes)
+        .status();
     assert!(status.expect("javac from JDK 17 is on PATH").success());
     classes
 });

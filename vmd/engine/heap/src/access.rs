@@ -37,9 +37,13 @@ pub fn reference_size() -> usize {
 pub enum BarrierKind {
     /// After a store: `*(card_table_bias + (slot >> card_shift)) = card_dirty`. Storing null needs no mark, nor does
     /// storing into an object bumped from the [`Tlab`] since the last safepoint. A slow-path allocation may be old.
-    /// The mark must follow the store and be unconditional, since CMS reads cards while the program runs.
+    /// CMS reads cards while the program runs, so the mark follows the store, and a test of the card follows a fence.
     CardMark,
 }
+
+/// Until its next safepoint, compiled code may fill a new object of at most this size without barriers, provided that
+/// the slow path of allocation has marked its cards.
+pub const MAX_UNMARKED_BYTES: usize = 512;
 
 /// What compiled code needs in order to inline accesses and allocation.
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::access::MAX_UNMARKED_BYTES;
 use crate::layout::{MAX_AGE, align_size};
 use crate::memory::MAX_NARROW_HEAP;
 use crate::{CmsOptions, CollectorKind, ParallelOptions};
@@ -194,7 +195,11 @@ impl HeapConfig {
             max_heap_free_ratio,
             max_tenuring_threshold: tenuring,
             target_survivor_ratio: target,
-            pretenure_size_threshold: self.pretenure_size_threshold.unwrap_or(0),
+            pretenure_size_threshold: match self.pretenure_size_threshold.unwrap_or(0) {
+                // A concurrent marker could scan a small old object before compiled code had finished filling it.
+                1..=MAX_UNMARKED_BYTES if is_cms => MAX_UNMARKED_BYTES + 1,
+                threshold => threshold,
+            },
             use_tlab: self.use_tlab.unwrap_or(true),
             tlab_size: align_size(tlab_size.min(max_size)),
             use_compressed_oops: self.use_compressed_oops.unwrap_or(true),

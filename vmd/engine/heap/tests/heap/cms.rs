@@ -51,6 +51,8 @@ fn a_cycle_frees_old_objects_in_place_and_promotions_fill_the_holes() {
         assert_eq!(vm.kinds()[collections..], [InitialMark, Remark]);
         assert_eq!((vm.heap.usage().old.used, &vm.host.roots), (20_000 * 200, &roots));
 
+        assert_eq!(vm.heap.swept_bytes(), 20_000 * 200);
+
         let list = vm.hold_node(0);
         grow_list(vm, list, 50_000);
         assert_eq!(vm.young().after.old.used, 20_000 * 200 + 50_000 * NODE_SIZE);
@@ -223,4 +225,11 @@ fn full_collections_only_sweep_while_the_options_allow() {
         last_phases(CmsOptions { compact_at_full_collection: false, ..defaults }),
         [true, true, true, true, false]
     );
+}
+
+#[test]
+fn objects_that_compiled_code_fills_without_barriers_are_not_pretenured() {
+    let mut vm = Vm::new(HeapConfig { pretenure_size_threshold: Some(16), ..cms(CmsOptions::default()) });
+    let [larger, small] = [8, 0].map(|extra| vm.hold_bytes(access::MAX_UNMARKED_BYTES + extra));
+    assert!(!vm.is_old(small) && vm.is_old(larger));
 }

@@ -8,10 +8,10 @@ use std::mem::offset_of;
 use vmd_classfile::BasicType;
 use vmd_heap::access::{self, BarrierKind};
 use vmd_heap::layout::{ARRAY_DATA_OFFSET, ARRAY_LENGTH_OFFSET, CLASS_WORD_OFFSET, OBJECT_ALIGNMENT};
-use vmd_runtime::ClassRef;
 use vmd_runtime::classes::{Class, NOT_IN_DISPLAY, SHARED_SLOT};
 use vmd_runtime::compiled::{MAX_UNMARKED_BYTES, Request, Stub};
 use vmd_runtime::threads::offsets;
+use vmd_runtime::{ClassRef, flags, vm};
 
 extern "C" fn supertype_or_zero(class: u32, target: u32) -> u32 {
     if class_at(class.into()).is_subtype_of(class_at(target.into())) { target } else { 0 }
@@ -191,7 +191,22 @@ impl Lowerer<'_> {
                 let table = self.integer(types::I64, heap.card_table_bias as i64);
                 let (card, dirty) =
                     (self.out.ins().iadd(table, index), self.integer(types::I8, heap.card_dirty.into()));
+                if !flags::USE_COND_CARD_MARK.get() {
+                    self.out.ins().store(MEMORY, dirty, card, 0);
+                    return;
+                }
+                // A concurrent marker that cleans the card after this test has to see the store.
+                if vm().heap.settings().collector.is_concurrent() {
+                    self.out.ins().fence();
+                }
+                let current = self.out.ins().load(types::I8, MEMORY, card, 0);
+                let needs_mark = self.out.ins().icmp(IntCC::NotEqual, current, dirty);
+                let (mark, join) = (self.side_exit(needs_mark), self.new_block());
+                self.jump(join, &[]);
+                self.switch_to(mark, true);
                 self.out.ins().store(MEMORY, dirty, card, 0);
+                self.jump(join, &[]);
+                self.switch_to(join, self.cold);
             }
         }
     }

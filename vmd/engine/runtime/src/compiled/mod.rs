@@ -34,8 +34,7 @@ use vmd_heap::ObjRef;
 pub const INVOCATION_REPORT_INTERVAL: u32 = 128;
 /// Likewise for a method's backward branches, without the first.
 pub const BACK_EDGE_REPORT_INTERVAL: u32 = 1024;
-/// Until its next safepoint, compiled code may fill a new object of at most this size without barriers.
-pub const MAX_UNMARKED_BYTES: usize = 512;
+pub use vmd_heap::access::MAX_UNMARKED_BYTES;
 /// Where in the thread's record a [`Request`] leaves its result.
 pub const THREAD_RESULT: usize = std::mem::offset_of!(Thread, compiled_result);
 

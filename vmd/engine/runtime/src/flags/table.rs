@@ -63,6 +63,8 @@ declare_flags! {
     USE_TLAB: bool UseTLAB = true, product;
     /// Size of those buffers; 0 adapts each to its thread.
     TLAB_SIZE: size_t TLABSize = 0, product;
+    /// Compiled code marks a card only if it is not dirty yet, which helps when many processors write close together.
+    USE_COND_CARD_MARK: bool UseCondCardMark = false, product;
     /// Make `System.gc()` do nothing.
     DISABLE_EXPLICIT_GC: bool DisableExplicitGC = false, product;
     /// Milliseconds that an unused soft reference lives for each free megabyte of heap.
