@@ -1,5 +1,7 @@
-//! The few x86-64 instructions that are added around Cranelift's code.
+//! The few x86-64 instructions that are added around Cranelift's code, or that it has no way to emit.
 
+use std::arch::x86_64::*;
+use std::mem::transmute;
 use vmd_runtime::compiled::{Assembly, Stub};
 use vmd_runtime::threads::offsets;
 
@@ -47,4 +49,50 @@ pub fn redirect_check(assembly: &mut Assembly, ranges: &[std::ops::Range<u32>], 
     assembly.bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
     add_stub_transfer(assembly, CALL, Stub::Request);
     Some(assembly.bytes.len() as u32)
+}
+
+pub fn has_aes() -> bool {
+    is_x86_feature_detected!("aes") && is_x86_feature_detected!("ssse3")
+}
+
+pub fn has_crc32c() -> bool {
+    is_x86_feature_detected!("sse4.2")
+}
+
+/// One block of AES with the JDK's own round keys, which a cipher crate has no way to take. Their words are
+/// big-endian, and for decryption the last round's comes first.
+pub fn aes_block<const DECRYPTS: bool>(keys: &[[u32; 4]], block: [u8; 16]) -> Option<[u8; 16]> {
+    #[target_feature(enable = "aes,ssse3")]
+    fn rounds<const DECRYPTS: bool>(first: &[u32; 4], middle: &[[u32; 4]], last: &[u32; 4], block: __m128i) -> __m128i {
+        let swap_bytes = _mm_set_epi64x(0x0c0d_0e0f_0809_0a0b, 0x0405_0607_0001_0203);
+        let key = |&[a, b, c, d]: &[u32; 4]| {
+            _mm_shuffle_epi8(_mm_set_epi32(d as i32, c as i32, b as i32, a as i32), swap_bytes)
+        };
+        let mut state = _mm_xor_si128(block, key(first));
+        for round in middle {
+            state = if DECRYPTS { _mm_aesdec_si128(state, key(round)) } else { _mm_aesenc_si128(state, key(round)) };
+        }
+        if DECRYPTS { _mm_aesdeclast_si128(state, key(last)) } else { _mm_aesenclast_si128(state, key(last)) }
+    }
+    let (first, middle, last) = match keys {
+        [last, first, middle @ ..] if DECRYPTS => (first, middle, last),
+        [first, middle @ .., last] => (first, middle, last),
+        _ => return None,
+    };
+    // SAFETY: the processor has the instructions, and any 16 bytes are a vector.
+    has_aes().then(|| unsafe {
+        transmute::<__m128i, [u8; 16]>(rounds::<DECRYPTS>(first, middle, last, transmute::<[u8; 16], __m128i>(block)))
+    })
+}
+
+/// Continues a CRC-32C without inverting it.
+pub fn crc32c(crc: u32, bytes: &[u8]) -> u32 {
+    #[target_feature(enable = "sse4.2")]
+    fn update(crc: u32, (words, rest): (&[[u8; 8]], &[u8])) -> u32 {
+        let crc = words.iter().fold(crc.into(), |crc, &word| _mm_crc32_u64(crc, u64::from_le_bytes(word)));
+        rest.iter().fold(crc as u32, |crc, &byte| _mm_crc32_u8(crc, byte))
+    }
+    assert!(has_crc32c());
+    // SAFETY: the processor has the instruction.
+    unsafe { update(crc, bytes.as_chunks()) }
 }

@@ -1,16 +1,15 @@
 //! Decides what is compiled, and when code is given up.
 
 use crate::assumptions::Dependents;
-use crate::parse::hash_code_entry;
 use crate::profile::History;
 use crate::worker::{self, Queue};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::ops::ControlFlow;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use vmd_runtime::compiled::{self, Code, Compiler, LoopEntry, Reason, Trap, Unit};
-use vmd_runtime::{ClassRef, Handle, Method, MethodRef, Thread, World, flags, jdk};
+use vmd_runtime::{ClassRef, Handle, Method, MethodRef, Thread, World, flags};
 
 /// In a method's flags. It cannot be compiled as a whole.
 pub const FAILED: u8 = 1;
@@ -80,9 +79,6 @@ impl Jit {
 
 impl Compiler for Jit {
     fn start(&self, _: &Thread) {
-        if let Some(hash_code) = jdk::OBJECT.get().declared_method(b"hashCode", b"()I") {
-            hash_code.entry.store(hash_code_entry as *const () as usize, Release);
-        }
         self.has_started.store(true, Relaxed);
     }
 

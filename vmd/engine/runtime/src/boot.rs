@@ -45,7 +45,9 @@ pub fn boot(options: Options, parts: Parts) -> std::result::Result<&'static Thre
     vm().events.created();
     let thread = Thread::attach().map_err(failed)?;
     vm().natives.start(thread).map_err(failed)?;
-    match thread.scope(|| start_library(thread)) {
+    match thread
+        .scope(|| start_library(thread).and_then(|started| crate::compiled::install_builtins(thread).map(|()| started)))
+    {
         Ok(true) => {}
         Ok(false) => return Err(BootError::Reported),
         Err(_) => return Err(failed(thread.describe_fully(thread.take_exception().expect("thrown")))),

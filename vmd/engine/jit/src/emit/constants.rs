@@ -8,7 +8,7 @@ use vmd_heap::layout::ARRAY_DATA_OFFSET;
 use vmd_heap::{ObjRef, Shape};
 use vmd_runtime::compiled::Roots;
 use vmd_runtime::objects::load_slot;
-use vmd_runtime::{Class, ClassRef, Handle};
+use vmd_runtime::{Class, ClassRef, FieldRef, Handle, metaspace};
 
 /// Outlives the graphs of one compilation. Only a running thread may use it.
 #[derive(Default)]
@@ -64,13 +64,19 @@ impl Emitter<'_> {
     pub(super) fn constant_load(&mut self, access: Access, args: &[Value]) -> Option<Value> {
         let holder = self.known_object(args[0])?;
         let (offset, constancy) = match access.place {
-            Place::Field { offset, .. } => (offset as usize, access.constancy),
+            Place::Field { offset, id } => {
+                // SAFETY: a field's id is its address.
+                let field: FieldRef = unsafe { metaspace::at(id) };
+                // Lambda forms are not verified, and may hold loads that only an earlier test keeps from running.
+                (field.is_static() || holder.is_instance_of(field.class))
+                    .then_some((offset as usize, access.constancy))?
+            }
             Place::Element => {
                 let dimensions = self.graph[args[0]].ty.stable_dimensions.checked_sub(1)?;
                 let index = usize::try_from(self.graph.constant(args[1])?).ok().filter(|&at| at < holder.length())?;
                 (ARRAY_DATA_OFFSET + (index << size_shift(access.stored)), Constancy::Stable(dimensions))
             }
-            Place::Raw => return None,
+            Place::Raw | Place::Bytes => return None,
         };
         // SAFETY: the code would make this very load, and no safepoint comes before its result is rooted.
         let bits = unsafe { load_slot(holder.raw(), offset, access.stored) };

@@ -21,13 +21,14 @@ impl Known {
     }
 
     fn same_place(&self, other: &Known) -> bool {
-        (self.object, self.index, self.access.alias()) == (other.object, other.index, other.access.alias())
+        other.access.is_movable()
+            && (self.object, self.index, self.access.alias()) == (other.object, other.index, other.access.alias())
     }
 }
 
 impl Emitter<'_> {
     fn remember(&mut self, known: Known) {
-        if let Some(path) = self.current.as_mut().filter(|_| known.access.alias() != Alias::Everything) {
+        if let Some(path) = self.current.as_mut().filter(|_| known.access.is_movable()) {
             if path.memory.len() == MAX_KNOWN {
                 path.memory.remove(0);
             }
@@ -35,10 +36,17 @@ impl Emitter<'_> {
         }
     }
 
+    pub fn assume_field(&mut self, object: Value, access: Access, value: Value) {
+        self.remember(Known::new(access, &[object], value));
+    }
+
     /// Drops what `writer` may have changed.
     pub(super) fn forget(&mut self, alias: Alias, writer: Value) {
         let Some(mut memory) = self.current.as_mut().map(|path| std::mem::take(&mut path.memory)) else { return };
         match self.graph[writer].op {
+            Op::Store(Access { place: Place::Bytes, volatile: false, .. }) => {
+                memory.retain(|known| known.access.alias() != alias)
+            }
             Op::Store(access) if alias != Alias::Everything => {
                 let stored = Known::new(access, &self.graph[writer].args, Value::NONE);
                 let apart = |one: Value, other: Value| one != other && self.differ(one, other);

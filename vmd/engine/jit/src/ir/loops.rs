@@ -1,6 +1,6 @@
 //! The natural loops of a graph, and what each writes.
 
-use super::{Access, Alias, Block, Constancy, Graph, Place};
+use super::{Access, Alias, Block, Constancy, Graph};
 use cranelift_codegen::entity::EntitySet;
 
 #[derive(Clone, Debug, Default)]
@@ -13,12 +13,11 @@ impl Effects {
 
     /// Whether a load gives the same before and after.
     pub fn spare(&self, load: &Access) -> bool {
-        let movable = !load.volatile && load.place != Place::Raw;
         let hits = |&alias: &Alias| match alias {
             Alias::Everything => load.constancy != Constancy::Final,
             _ => alias == load.alias(),
         };
-        movable && !self.0.iter().any(hits)
+        load.is_movable() && !self.0.iter().any(hits)
     }
 }
 

@@ -169,6 +169,8 @@ pub enum Place {
     Element,
     /// Takes an object or null, and a `long` offset. May be anything, and stays where it is.
     Raw,
+    /// Like `Raw`, but in a `byte[]` or outside the heap.
+    Bytes,
 }
 
 /// How far a loaded value can be relied on to stay.
@@ -202,11 +204,17 @@ impl Access {
         Access { stored, place, volatile: false, constancy: Constancy::Mutable }
     }
 
+    /// Whether a load may be reused, or made earlier.
+    pub fn is_movable(&self) -> bool {
+        !self.volatile && matches!(self.place, Place::Field { .. } | Place::Element)
+    }
+
     pub fn alias(&self) -> Alias {
         match self.place {
             _ if self.volatile => Alias::Everything,
             Place::Field { id, .. } => Alias::Field(id),
             Place::Element => Alias::Elements(self.stored),
+            Place::Bytes => Alias::Elements(BasicType::Byte),
             Place::Raw => Alias::Everything,
         }
     }
@@ -330,7 +338,6 @@ impl Op {
     /// The result depends on the arguments alone.
     pub fn is_pure(&self) -> bool {
         match self {
-            Op::Leaf(_) => false,
             Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select(_) | Op::FusedMultiplyAdd => true,
             Op::ClassOf | Op::ArrayLength | Op::IsSubtype | Op::Metadata(_) | Op::ThreadField(_) => true,
             _ => false,

@@ -107,23 +107,44 @@ impl Lowerer<'_> {
     pub(super) fn binary(&mut self, op: Binary, kind: Kind, left: Value, right: Value) -> clif::Value {
         let divisor = self.graph.constant(right).filter(|divisor| divisor.unsigned_abs() > 1);
         let (left, right) = (self.value(left), self.value(right));
-        let out = self.out.ins();
-        match (op, kind.is_float()) {
-            (Binary::Add, true) => out.fadd(left, right),
-            (Binary::Sub, true) => out.fsub(left, right),
-            (Binary::Mul, true) => out.fmul(left, right),
-            (Binary::Div, true) => out.fdiv(left, right),
-            (Binary::Min, true) => out.fmin(left, right),
-            (Binary::Max, true) => out.fmax(left, right),
-            (_, true) => {
+        match (op, kind.is_float(), divisor) {
+            (Binary::Rem, true, _) => {
                 let function =
                     if kind == Kind::Float { float_remainder as *const () } else { double_remainder as *const () };
                 self.call_leaf(function as usize, &[left, right], Some(type_of(kind))).expect("it has a result")
             }
+            (Binary::Div, false, None) => self.divide(kind, left, right),
+            (Binary::Div, false, Some(divisor)) => self.divide_by(kind, left, divisor),
+            (Binary::Rem, false, Some(divisor)) => {
+                let quotient = self.divide_by(kind, left, divisor);
+                let whole = self.out.ins().imul(quotient, right);
+                self.out.ins().isub(left, whole)
+            }
+            (_, floating, _) => self.plain_binary(op, floating, left, right),
+        }
+    }
+
+    /// An operation that is one of Cranelift's own, on scalars or vectors.
+    pub(super) fn plain_binary(
+        &mut self,
+        op: Binary,
+        floating: bool,
+        left: clif::Value,
+        right: clif::Value,
+    ) -> clif::Value {
+        let out = self.out.ins();
+        match (op, floating) {
+            (Binary::Add, true) => out.fadd(left, right),
+            (Binary::Sub, true) => out.fsub(left, right),
+            (Binary::Mul, true) => out.fmul(left, right),
+            (Binary::Min, true) => out.fmin(left, right),
+            (Binary::Max, true) => out.fmax(left, right),
+            (Binary::Div, _) => out.fdiv(left, right),
             (Binary::Add, _) => out.iadd(left, right),
             (Binary::Sub, _) => out.isub(left, right),
             (Binary::Mul, _) => out.imul(left, right),
             (Binary::MulHigh, _) => out.smulhi(left, right),
+            (Binary::Rem, _) => out.srem(left, right),
             (Binary::And, _) => out.band(left, right),
             (Binary::Or, _) => out.bor(left, right),
             (Binary::Xor, _) => out.bxor(left, right),
@@ -133,16 +154,6 @@ impl Lowerer<'_> {
             (Binary::RotateLeft, _) => out.rotl(left, right),
             (Binary::Min, _) => out.smin(left, right),
             (Binary::Max, _) => out.smax(left, right),
-            (Binary::Div, _) => match divisor {
-                Some(divisor) => self.divide_by(kind, left, divisor),
-                None => self.divide(kind, left, right),
-            },
-            (Binary::Rem, _) => {
-                let Some(divisor) = divisor else { return out.srem(left, right) };
-                let quotient = self.divide_by(kind, left, divisor);
-                let whole = self.out.ins().imul(quotient, right);
-                self.out.ins().isub(left, whole)
-            }
         }
     }
 

@@ -124,7 +124,7 @@ impl Lowerer<'_> {
                 let scaled = if shift == 0 { index } else { self.out.ins().ishl_imm_u(index, i64::from(shift)) };
                 (self.out.ins().iadd(object, scaled), ARRAY_DATA_OFFSET as i32)
             }
-            (Place::Raw, _) => {
+            (Place::Raw | Place::Bytes, _) => {
                 let offset = self.value(args[1]);
                 (self.out.ins().iadd(object, offset), 0)
             }

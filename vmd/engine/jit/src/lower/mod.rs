@@ -11,6 +11,7 @@ mod finish;
 mod liveness;
 mod memory;
 mod sites;
+mod vector;
 
 use crate::ir::*;
 use crate::{Bailout, Result};
@@ -220,6 +221,9 @@ impl<'a> Lowerer<'a> {
             End::Unreachable | End::Catch(_) => {}
             End::Jump(next) => {
                 let mut args: Values = self.graph.phi_inputs(self.block, next).map(|input| self.value(input)).collect();
+                if next > self.block {
+                    self.vectorize(next, &mut args);
+                }
                 if self.graph[next].predecessors.len() > 1 {
                     args.extend_from_slice(&self.inherited[next]);
                 }

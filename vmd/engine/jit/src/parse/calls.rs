@@ -7,7 +7,7 @@ use crate::ir::*;
 use vmd_classfile::opcode::*;
 use vmd_classfile::{access, descriptor};
 use vmd_runtime::classes::{Linker, NO_VTABLE_INDEX, VTABLE_OFFSET};
-use vmd_runtime::compiled::{Reason, Request};
+use vmd_runtime::compiled::Reason;
 use vmd_runtime::jdk::invoke;
 use vmd_runtime::{ClassRef, MethodRef, linking, metaspace};
 
@@ -129,14 +129,16 @@ impl Parser<'_> {
             }
             return self.call(target, args);
         }
-        if let Some(outcomes) = self.intrinsic(method, args) {
+        let mut outcomes = self.intrinsic(method, args);
+        if self.out.is_dead() {
             return Ok(outcomes);
         }
-        if let Some(outcomes) = self.try_inline(method, args)? {
-            return Ok(outcomes);
+        if let Some(inlined) = self.try_inline(method, args)? {
+            return Ok(self.note_boxing(method, args, inlined));
         }
         let callee = self.method_constant(method);
-        Ok(self.emit_call(Callee::Method, callee, method, args)?.into_iter().collect())
+        outcomes.extend(self.emit_call(Callee::Method, callee, method, args)?);
+        Ok(outcomes)
     }
 
     /// Where a call of one of `MethodHandle`'s linkers goes, if its handle or member is a constant.
@@ -175,12 +177,5 @@ impl Parser<'_> {
         let call = Node::new(Op::Call(kind), Kind::of(method.return_type), &args).typed(ty).at(self.state_during());
         let result = self.throwing(call)?;
         Ok(self.outcome(if self.out.kind(result) == Kind::Void { Value::NONE } else { result }))
-    }
-
-    /// A copy of an object that is known to be cloneable.
-    pub(super) fn clone_object(&mut self, object: Value) -> Value {
-        let ty = self.out.type_of(object);
-        let clone = Node::new(Op::Runtime(Request::Clone), Kind::Ref, &[object]).at(self.state_before());
-        self.effect(clone.typed(RefType { stable_dimensions: 0, ..ty }))
     }
 }

@@ -19,7 +19,6 @@ use crate::emit::{Constants, Emitter, Path};
 use crate::ir::*;
 use crate::{Bailout, Result, Task};
 use flow::Flow;
-pub use intrinsics::hash_code_entry;
 use rustc_hash::FxHashMap;
 use states::Checkpoint;
 use std::rc::Rc;

@@ -43,6 +43,7 @@ pub(super) fn field_access(field: FieldRef) -> Access {
     let is_final = match field.is_static() {
         // `System.setOut` and its kin change final fields.
         true => field.is(access::FINAL) && class.is_initialized() && class.name != b"java/lang/System",
+        false if class.name == b"java/lang/Class" => field.name == b"componentType",
         false => {
             field.is_trusted_final() || field.is(access::FINAL) && keeps_finals(class) && !is_call_site_target(field)
         }

@@ -30,7 +30,7 @@ fn offset(graph: &Graph, access: Access, args: &[Value], object: &Object) -> Opt
             let index = u32::try_from(graph.constant(args[1])?).ok().filter(|&index| index < object.length)?;
             Some(ARRAY_DATA_OFFSET as u32 + (index << size_shift(access.stored)))
         }
-        Place::Raw => None,
+        Place::Raw | Place::Bytes => None,
     }
 }
 

@@ -59,7 +59,9 @@ impl Hoister<'_> {
                     return false;
                 }
                 let node = self.graph[value].clone();
-                calls |= always && matches!(node.op, Op::Call(_));
+                // `Object.hashCode` is built in, and never polls.
+                let may_be_hash_code = node.kind == Kind::Int && node.args.len() == 2;
+                calls |= always && matches!(node.op, Op::Call(_)) && !may_be_hash_code;
                 match node.op {
                     Op::Guard(..) => node.args[..2].iter().for_each(|&arg| self.mark_tested(arg)),
                     // Every method polls on entry.

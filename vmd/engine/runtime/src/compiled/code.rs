@@ -60,8 +60,6 @@ pub enum Request {
     New,
     /// [class, length of each dimension...]
     NewArray,
-    /// [object]
-    Clone,
     /// The last of the innermost scope's locks is still to be taken.
     Lock,
     /// [throwable]

@@ -124,7 +124,6 @@ fn serve(thread: &Thread, frame: &CompiledFrame) -> Result<()> {
         Request::NewArray => {
             thread.new_multi_array(class(0), &(1..frame.operands().len()).map(int).collect::<SmallVec<[_; 4]>>())
         }
-        Request::Clone => thread.clone_object(object()),
         Request::Poll => return thread.poll(),
         Request::Throw => thread.throw_object(object()),
         Request::Raise(Fault::Null) => thread.throw_bare(java::NULL_POINTER),

@@ -5,6 +5,7 @@
 //! deoptimisation.
 
 mod arch;
+mod builtins;
 mod cache;
 mod code;
 mod deoptimize;
@@ -13,6 +14,7 @@ mod outline;
 mod roots;
 mod stack;
 
+pub(crate) use builtins::install_builtins;
 pub(crate) use cache::after_collection;
 pub use cache::{
     InstallError, contains, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code,
@@ -27,7 +29,7 @@ use crate::{ClassRef, Handle, Method, MethodRef, Thread, World, vm};
 use arch::REGISTER_ARGUMENTS;
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32};
 use vmd_heap::ObjRef;
 
 /// The interpreter reports a method's first call, and every call this many later. A power of two.
@@ -73,6 +75,8 @@ pub struct MethodState {
     pub flags: AtomicU8,
     /// How often the method or one of its loops was compiled, since its code was last evicted.
     pub compilations: AtomicU8,
+    /// Its entry is a function that never throws or reaches a safepoint.
+    pub is_built_in: AtomicBool,
     /// The size of the latest code for the whole method, up to what fits.
     pub machine_bytes: AtomicU16,
     /// Caches [`second_halves`], with `KNOWN`.

@@ -3,19 +3,57 @@
 use crate::ir::class_at;
 use std::slice;
 use vmd_heap::{ObjRef, ShapeKind, access};
-use vmd_runtime::{Class, Thread};
+use vmd_runtime::{Class, Thread, jdk};
 
 /// What a checked function gives instead of throwing.
-const REFUSED: i32 = -1;
+pub(super) const REFUSED: i32 = -1;
 
 pub extern "C" fn identity_hash(object: ObjRef) -> i32 {
     let thread = Thread::current();
     thread.scope(|| thread.handle(object).identity_hash(thread))
 }
 
-/// Serves as the compiled code of `Object.hashCode`.
-pub extern "sysv64" fn hash_code_entry(_method: usize, object: ObjRef) -> i32 {
-    object.identity_hash(|| identity_hash(object).cast_unsigned()).cast_signed()
+pub extern "C" fn clone(source: ObjRef) -> Option<ObjRef> {
+    let class = Class::of_object(source);
+    let is_plain = class.is_array()
+        || class.shape.kind() == ShapeKind::Instance && !class.has_finalizer && jdk::CLONEABLE.includes(class);
+    let memory = is_plain.then(|| Thread::current().allocate_quickly(source.size()))??;
+    // SAFETY: the memory is new, and has the source's size.
+    Some(unsafe { access::clone_object(source, memory) })
+}
+
+pub extern "C" fn new_array(component: Option<ObjRef>, length: i32) -> Option<ObjRef> {
+    let (shape, length) =
+        (&Class::of_raw_mirror(component?)?.existing_array_class()?.shape, usize::try_from(length).ok()?);
+    let memory = Thread::current().allocate_quickly(shape.array_size(length))?;
+    // SAFETY: the memory is new, and has the array's size.
+    Some(unsafe { ObjRef::initialize_array(memory, shape, length) })
+}
+
+/// The index of the first element that differs, or else the complement of how many were left unchecked.
+///
+/// # Safety
+/// Each base and offset, as `Unsafe` takes them, is the start of `length` elements.
+pub unsafe extern "C" fn mismatch(
+    one: usize,
+    offset: usize,
+    other: usize,
+    other_offset: usize,
+    length: i32,
+    shift: u32,
+) -> i32 {
+    const CHUNK: usize = 32;
+    // Memory outside the heap can fault, which only Java code survives.
+    if one == 0 || other == 0 {
+        return !length;
+    }
+    // SAFETY: by the contract.
+    let bytes = |start: usize| unsafe { slice::from_raw_parts(start as *const u8, (length.max(0) as usize) << shift) };
+    let (one, other) = (bytes(one + offset), bytes(other + other_offset));
+    let equal = CHUNK
+        * one.as_chunks::<CHUNK>().0.iter().zip(other.as_chunks().0).take_while(|(one, other)| one == other).count();
+    let differing = one[equal..].iter().zip(&other[equal..]).position(|(one, other)| one != other);
+    differing.map_or(!0, |at| ((equal + at) >> shift) as i32)
 }
 
 pub extern "C" fn is_interface(class: u32) -> i32 {
@@ -74,13 +112,13 @@ pub extern "C" fn array_copy(source: Option<ObjRef>, from: i32, target: Option<O
 }
 
 /// All the data of a primitive array, as `T`s.
-fn data<'a, T>(array: ObjRef) -> &'a mut [T] {
+pub(super) fn data<'a, T>(array: ObjRef) -> &'a mut [T] {
     let bytes = array.array_length() << array.shape().element_shift();
     // SAFETY: the data is aligned to eight bytes, and stays in place during a leaf call. Only integers are read from it.
     unsafe { slice::from_raw_parts_mut(array.array_data().as_ptr(), bytes / size_of::<T>()) }
 }
 
-fn part<'a, T>(array: Option<ObjRef>, start: i32, length: i32) -> Option<&'a mut [T]> {
+pub(super) fn part<'a, T>(array: Option<ObjRef>, start: i32, length: i32) -> Option<&'a mut [T]> {
     data(array?).get_mut(usize::try_from(start).ok()?..)?.get_mut(..usize::try_from(length).ok()?)
 }
 

@@ -39,7 +39,11 @@ impl Parser<'_> {
         let ((verb, stored, mode), operands) = (split_name(method.name)?, &args[1..]);
         let (kind, is_word) =
             (Kind::of(stored), matches!(stored, BasicType::Int | BasicType::Long | BasicType::Reference));
-        let access = |volatile| Access { volatile, ..Access::plain(stored, Place::Raw) };
+        let is_in_bytes = self.out.type_of(args[1]).class.is_some_and(|class| class.name == b"[B");
+        let access = |volatile| Access {
+            volatile,
+            ..Access::plain(stored, if is_in_bytes { Place::Bytes } else { Place::Raw })
+        };
         let atomic = |op| Node::new(Op::Atomic(op, stored), kind, operands);
         Some(match (verb, operands.len()) {
             (b"get", 2) => {
@@ -67,7 +71,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn string_intrinsic(&mut self, class: &[u8], method: MethodRef, args: &[Value]) -> Option<Value> {
-        let chars = Access::plain(BasicType::Char, Place::Raw);
+        let chars = Access::plain(BasicType::Char, Place::Bytes);
         let takes_chars = descriptor::parameters(method.descriptor).any(|parameter| parameter == b"[C");
         // These are only ever called with a string's own arrays, and with indexes that were checked.
         let function = match (class, method.name, args.len()) {

@@ -2,42 +2,100 @@
 //!
 //! Each function here gives `None` before it has changed anything, if the call must be made after all.
 
+mod kernels;
 mod leaves;
+mod library;
 mod memory;
 mod numbers;
-
-pub use leaves::hash_code_entry;
 
 use super::objects::field_access;
 use super::{Outcome, Parser};
 use crate::ir::*;
 use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
 use vmd_classfile::{BasicType, access};
 use vmd_heap::Shape;
 use vmd_heap::layout::{HASH_SHIFT, HASH_WORD_OFFSET};
 use vmd_runtime::compiled::Reason;
 use vmd_runtime::threads::offsets;
-use vmd_runtime::{Class, ClassRef, MethodRef, jdk};
+use vmd_runtime::{Class, ClassRef, Field, MethodRef, jdk};
 
 impl Parser<'_> {
-    pub(super) fn intrinsic(&mut self, method: MethodRef, args: &[Value]) -> Option<Vec<Outcome>> {
-        let class = method.class.name.strip_prefix(b"java/lang/").unwrap_or(method.class.name);
-        let result = match class {
-            _ if !method.class.loader.is_boot() => return None,
-            b"Math" | b"StrictMath" | b"Integer" | b"Long" | b"Float" | b"Double" => {
+    /// The outcomes that need no call. The current path stays open for the cases that do.
+    pub(super) fn intrinsic(&mut self, method: MethodRef, args: &[Value]) -> Vec<Outcome> {
+        let result = match (method.class.name.strip_prefix(b"java/lang/"), method.name) {
+            _ if !method.class.loader.is_boot() => None,
+            (Some(b"Class"), b"isInstance") => return self.is_instance_intrinsic(args[0], args[1]),
+            (Some(b"Object"), b"clone") => return self.clone_intrinsic(args[0]),
+            (Some(b"reflect/Array"), b"newArray") => return self.new_array_intrinsic(args[0], args[1]),
+            (Some(b"Math"), _) if method.compilation.is_built_in.load(Relaxed) => Some(self.built_in(method, args)),
+            (Some(class @ (b"Math" | b"StrictMath" | b"Integer" | b"Long" | b"Float" | b"Double")), _) => {
                 self.number_intrinsic(class, method, args)
             }
-            b"jdk/internal/misc/Unsafe" => self.unsafe_intrinsic(method, args),
-            b"StringLatin1" | b"StringUTF16" | b"StringCoding" => self.string_intrinsic(class, method, args),
-            b"Class" if method.name == b"isInstance" => return Some(self.is_instance_intrinsic(args[0], args[1])),
-            b"Class" if method.is(access::NATIVE) => self.class_intrinsic(method, args),
-            _ => self.other_intrinsic(class, method, args),
-        }?;
-        Some(
-            self.outcome(if method.return_type == BasicType::Void { Value::NONE } else { result })
-                .into_iter()
-                .collect(),
-        )
+            (Some(class @ (b"StringLatin1" | b"StringUTF16" | b"StringCoding")), _) => {
+                self.string_intrinsic(class, method, args)
+            }
+            (Some(b"Class"), _) if method.is(access::NATIVE) => self.class_intrinsic(method, args),
+            (Some(class), _) => self.other_intrinsic(class, method, args),
+            (None, _) if method.class.name == b"jdk/internal/misc/Unsafe" => self.unsafe_intrinsic(method, args),
+            (None, b"getCallerClass") if method.class.name == b"jdk/internal/reflect/Reflection" => self.caller_class(),
+            (None, _) => self.library_intrinsic(method, args),
+        };
+        let result = result.map(|result| if method.return_type == BasicType::Void { Value::NONE } else { result });
+        result.and_then(|result| self.outcome(result)).into_iter().collect()
+    }
+
+    /// Calls the function that serves as a `Math` method's code.
+    fn built_in(&mut self, method: MethodRef, args: &[Value]) -> Value {
+        let mut bits = Args::from_slice(&[self.out.long(method.address().into())]);
+        bits.extend(args.iter().map(|&arg| self.out.unary(Unary::Reinterpret, Kind::Long, arg)));
+        let result = self.leaf(method.entry.load(Relaxed) as *const (), false, Kind::Long, &bits);
+        self.out.unary(Unary::Reinterpret, Kind::Double, result)
+    }
+
+    /// Known if the caller-sensitive method is inlined in an ordinary one.
+    fn caller_class(&mut self) -> Option<Value> {
+        let caller = self.callers.last().filter(|_| self.scope.method.is_caller_sensitive())?.method;
+        let reflects = caller.class.is_magic_accessor
+            || [&b"java/lang/reflect/"[..], b"jdk/internal/reflect/"]
+                .iter()
+                .any(|package| caller.class.name.starts_with(package));
+        (!reflects && !caller.is_hidden() && !caller.is_lambda_form())
+            .then(|| self.out.object(Some(caller.class.mirror())))
+    }
+
+    /// Whichever box `valueOf` gives, unboxing it gives the argument back.
+    pub(super) fn note_boxing(&mut self, method: MethodRef, args: &[Value], outcomes: Vec<Outcome>) -> Vec<Outcome> {
+        let is_box =
+            method.name == b"valueOf" && method.class.loader.is_boot() && method.class.name.starts_with(b"java/lang/");
+        let holds_argument =
+            |field: &&Field| field.name == b"value" && field.descriptor == &method.descriptor[1..2] && args.len() == 1;
+        let Some(field) = method.class.fields.iter().filter(|_| is_box).find(holds_argument) else { return outcomes };
+        let Some(boxed) = self.join(outcomes) else { return Vec::new() };
+        self.out.assume(boxed, RefType::exactly(method.class));
+        self.out.assume_field(boxed, field_access(field), args[0]);
+        self.outcome(boxed).into_iter().collect()
+    }
+
+    /// The outcome of a function that allocates from the thread's buffer, or gives null.
+    fn try_allocating(&mut self, function: *const (), ty: RefType, args: &[Value]) -> Vec<Outcome> {
+        let made = self
+            .out
+            .emit(Node::new(Op::Leaf(Leaf { address: function as usize, writes: false }), Kind::Ref, args).typed(ty));
+        let succeeded = self.out.compare_with(made, Relation::Ne, 0);
+        let [yes, no] = self.out.branch(succeeded, 0.999);
+        self.out.resume(yes);
+        let outcome = self.outcome(made);
+        self.out.resume(no);
+        outcome.into_iter().collect()
+    }
+
+    fn new_array_intrinsic(&mut self, mirror: Value, length: Value) -> Vec<Outcome> {
+        let Some(class) = self.known_class(mirror).and_then(Class::existing_array_class) else {
+            return self.try_allocating(leaves::new_array as *const (), RefType::UNKNOWN, &[mirror, length]);
+        };
+        let array = self.new_array(class, length);
+        self.outcome(array).into_iter().collect()
     }
 
     fn other_intrinsic(&mut self, class: &[u8], method: MethodRef, args: &[Value]) -> Option<Value> {
@@ -53,7 +111,6 @@ impl Parser<'_> {
                 let outcomes = self.split_null(args[0], true, zero);
                 self.identity_hash(args[0], outcomes)
             }
-            (b"Object", b"clone") => self.clone_intrinsic(args[0])?,
             (b"System", b"arraycopy") => self.checked_leaf(leaves::array_copy as *const (), args)?,
             (b"System", b"nanoTime") => self.leaf(leaves::nano_time as *const (), true, Kind::Long, &[]),
             (b"Thread", b"currentThread") => {
@@ -65,10 +122,6 @@ impl Parser<'_> {
                 let referent =
                     self.out.op(Op::Load(field_access(jdk::reference::REFERENT.get())), Kind::Ref, &args[..1]);
                 self.out.boolean(Condition::new(referent, Relation::Eq, args[1]))
-            }
-            (b"reflect/Array", b"newArray") => {
-                let class = self.known_class(args[0])?.existing_array_class()?;
-                self.new_array(class, args[1])
             }
             (b"invoke/MethodHandleImpl", b"isCompileConstant") => {
                 self.out.int(self.out.known_object(args[0]).is_some().into())
@@ -110,18 +163,9 @@ impl Parser<'_> {
         self.join(outcomes).unwrap_or(hash)
     }
 
-    fn clone_intrinsic(&mut self, object: Value) -> Option<Value> {
-        let ty = self.out.type_of(object);
-        let class = ty
-            .class
-            .filter(|class| class.is_array() || jdk::CLONEABLE.includes(class) && !jdk::REFERENCE.includes(class))?;
-        if !class.is_array() || !ty.exact {
-            return Some(self.clone_object(object));
-        }
-        let (length, start) = (self.out.op(Op::ArrayLength, Kind::Int, &[object]), self.out.int(0));
-        let copy = self.new_array(class, length);
-        self.leaf(leaves::array_copy as *const (), true, Kind::Int, &[object, start, copy, start, length]);
-        Some(copy)
+    fn clone_intrinsic(&mut self, object: Value) -> Vec<Outcome> {
+        let ty = RefType { non_null: false, stable_dimensions: 0, ..self.out.type_of(object) };
+        self.try_allocating(leaves::clone as *const (), ty, &[object])
     }
 
     fn known_class(&self, mirror: Value) -> Option<ClassRef> {
