@@ -118,7 +118,13 @@ impl Parallel {
                 state.policy.old_capacity(&old, needed, free_ratios)
             };
             // SAFETY: the pause shows that the world is stopped.
-            unsafe { generations.old.resize(capacity) };
+            unsafe {
+                generations.old.resize(capacity);
+                // With the old generation overflowing there will be no young collections, and no use for survivors.
+                if self.settings.adapts() && generations.eden.used() > 0 {
+                    generations.divide_young(self.settings.max_new_size, 0);
+                }
+            }
             self.report(state, outcome)
         });
     }

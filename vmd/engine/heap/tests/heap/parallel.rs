@@ -143,3 +143,11 @@ fn the_overhead_limit_ends_a_heap_that_is_all_but_full() {
     assert_eq!(run(ParallelOptions { gc_time_limit: 100, ..strict }), (false, false));
     assert_eq!(run(ParallelOptions { gc_heap_free_limit: 0, ..strict }), (false, false));
 }
+
+#[test]
+fn eden_takes_the_whole_young_generation_once_the_old_one_overflows() {
+    let mut vm = Vm::new(parallel(ParallelOptions::default(), sized(8 * MB, 4 * MB)));
+    vm.hold_bytes(4 * MB);
+    vm.hold_bytes(MB);
+    assert_eq!(vm.full().after.eden.capacity, 4 * MB - 128 * KB);
+}
