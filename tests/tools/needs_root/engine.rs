@@ -63,7 +63,7 @@ fn nodes_in_histogram(histogram: &str) -> Vec<&str> {
 #[test]
 #[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
 fn a_stopped_engine_gives_its_stacks_and_heap_by_force() {
-    for options in [&[][..], &["-XX:-UseCompressedOops"]] {
+    for options in [&[][..], &["-XX:-UseCompressedOops", "-XX:+UseParallelGC"]] {
         let mut jvm = Jvm::start(Engine::Builtin, options);
         let (pid, dump) = (jvm.pid.clone(), jvm.path("heap.hprof"));
         let (own, own_histogram) = (block_in_compiled_code(&mut jvm), ours(&format!("jmap -histo {pid}")));
@@ -190,7 +190,11 @@ fn a_crash_leaves_a_report_and_a_core_that_gives_the_same_stacks() {
     let core = files.find(|file| file.file_name().to_string_lossy().starts_with("core")).unwrap().path();
     let operands = format!("{} {}", Engine::Builtin.java().display(), core.display());
     assert_same_stacks(&ours(&format!("jstack -l {operands}")), &own);
-    assert_mixed(&ours(&format!("jstack -m {operands}")));
+    let mixed = ours(&format!("jstack -m {operands}"));
+    assert_mixed(&mixed);
+    // The signal's handler, and below it the code that it interrupted.
+    let below_handler = mixed.split_once("crash::on_fault").unwrap().1.split("\n\n").next().unwrap();
+    assert!(below_handler.contains("(vmd-java)\n") && below_handler.lines().count() > 4, "{below_handler}");
     assert_eq!(ours(&format!("jinfo -flags {operands}")), flags);
     let sorted = |text: &str| {
         text.lines().filter(|line| line.contains('=')).map(str::to_owned).collect::<std::collections::BTreeSet<_>>()
@@ -209,6 +213,18 @@ fn a_crash_leaves_a_report_and_a_core_that_gives_the_same_stacks() {
         file.set_len(length).unwrap();
         ours_fails(&format!("jstack {operands}"), "the core file is truncated");
     }
+}
+
+#[test]
+#[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
+fn a_heap_is_read_between_allocations_and_concurrent_cycles() {
+    let always = ["-XX:+UseConcMarkSweepGC", "-XX:CMSInitiatingOccupancyFraction=0", "-XX:CMSWaitDuration=1"];
+    let mut jvm = Jvm::start(Engine::Builtin, &always);
+    jvm.tell("churn");
+    for _ in 0..5 {
+        assert_eq!(nodes_in_histogram(&ours(&format!("jmap -F -histo {}", jvm.pid)))[0], NODES.to_string());
+    }
+    jvm.assert_undisturbed();
 }
 
 fn patched_engine(path: &str, patch: impl FnOnce(&mut [u8])) -> String {

@@ -77,3 +77,15 @@ fn gzip_blocks_unpack_to_the_plain_dump() {
     decoder.read_to_end(&mut unpacked).unwrap();
     assert!(unpacked == write(Vec::new(), 200_000));
 }
+
+#[test]
+fn skipped_elements_are_counted_and_not_kept() {
+    let bytes = write(Vec::new(), 300_000);
+    let (mut reader, mut skipped) = (Reader::new(&bytes[..]).unwrap().skipping_elements(), Vec::new());
+    while let Some(record) = reader.next_record().unwrap() {
+        if let Record::PrimitiveArray { elements, .. } | Record::ObjectArray { elements, .. } = record {
+            skipped.push((elements.len(), reader.skipped_bytes()));
+        }
+    }
+    assert_eq!(skipped, [(0, 1_200_000), (0, 2_400_000)]);
+}
