@@ -129,15 +129,21 @@ impl Generator {
                 "I" => self.expression(INTS, &["$i", "$i", "p", "$K", "($X)"], depth),
                 "L" => self.expression(LONGS, &["$l", "$l", "Long.MIN_VALUE", "(-1L)", "0x123456789L"], depth),
                 "D" => self.expression(DOUBLES, &["$d", "$d", "0.5", "(-0.0)", "Double.NaN", "1e300"], depth),
-                "C" => format!("({})", self.expression(CONDITIONS, &["$i > $i", "p > 700", "($i & 1) == 0"], depth.min(2))),
-                "K" => self.pick(&["1", "2", "3", "7", "16", "33", "1000", "(-1)", "(-8)", "0x80000000", "0x7fffffff"]).into(),
+                "C" => {
+                    format!("({})", self.expression(CONDITIONS, &["$i > $i", "p > 700", "($i & 1) == 0"], depth.min(2)))
+                }
+                "K" => self
+                    .pick(&["1", "2", "3", "7", "16", "33", "1000", "(-1)", "(-8)", "0x80000000", "0x7fffffff"])
+                    .into(),
                 "i" => self.pick(&["i0", "i1", "i2", "i3", "total"]).into(),
                 "l" => self.pick(&["l0", "l1"]).into(),
                 "d" => self.pick(&["d0", "d1"]).into(),
                 "b" => self.pick(&["b0", "b1", "b2"]).into(),
                 "B" => self.pick(&["b0", "b1", "b1", "b2", "b2", "kept"]).into(),
                 "A" => self.pick(&["array", "array", "own", "table"]).into(),
-                "S" => self.expression(&["new Square($I)", "new Circle($I)", "shapes[$I & 1]"], &["shape"], depth.min(1)),
+                "S" => {
+                    self.expression(&["new Square($I)", "new Circle($I)", "shapes[$I & 1]"], &["shape"], depth.min(1))
+                }
                 "X" => self.index(),
                 "M" => self.call(depth),
                 "_" => self.block(depth.saturating_sub(1)),
@@ -208,7 +214,8 @@ fn batch_matches(seeds: std::ops::Range<u64>) {
     std::fs::write(&source, RUNNER.to_owned() + &seeds.clone().map(program).collect::<String>()).unwrap();
     let javac = Command::new("javac").arg("-nowarn").arg(&source).output().expect("javac from JDK 17 is on PATH");
     assert!(javac.status.success(), "{}", String::from_utf8_lossy(&javac.stderr));
-    let program = ["-cp", &folder.display().to_string(), "Runner", &seeds.start.to_string(), &seeds.end.to_string()].map(String::from);
+    let program = ["-cp", &folder.display().to_string(), "Runner", &seeds.start.to_string(), &seeds.end.to_string()]
+        .map(String::from);
     let expected = support::run(HOTSPOT, &program);
     assert_eq!(expected.stdout.lines().count() as u64, seeds.end - seeds.start, "{expected:?}");
     for mode in MODES {

@@ -58,7 +58,8 @@ pub fn run(jvm: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Outco
     for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
         command.env_remove(variable);
     }
-    let output = command.env("LC_ALL", "C.UTF-8").env("TZ", "UTC").current_dir(env!("CARGO_TARGET_TMPDIR")).output().unwrap();
+    let output =
+        command.env("LC_ALL", "C.UTF-8").env("TZ", "UTC").current_dir(env!("CARGO_TARGET_TMPDIR")).output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
