@@ -37,7 +37,18 @@ public class ClassUnloading {
     }
 
     static void check(String label, Holder holder) throws Throwable {
-        Reference<?> reference = load(holder);
+        // On a thread of its own, since a compiled frame keeps alive the classes that its code has inlined.
+        Reference<?>[] loaded = {null};
+        Thread loader = new Thread(() -> {
+            try {
+                loaded[0] = load(holder);
+            } catch (Throwable thrown) {
+                throw new AssertionError(thrown);
+            }
+        });
+        loader.start();
+        loader.join();
+        Reference<?> reference = loaded[0];
         boolean early = isGone(reference);
         held = null;
         System.out.println(label + ": gone while held " + early + ", afterwards " + isGone(reference));

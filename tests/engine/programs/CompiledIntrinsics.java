@@ -38,6 +38,7 @@ public class CompiledIntrinsics {
         String a = TEXTS[i % 7], b = TEXTS[i / 7 % 7];
         String joined = new StringBuilder(a).append(b).append('x').toString();
         long sum = a.compareTo(b) + 3 * a.indexOf(b) + 5 * joined.indexOf("abd", i % 5) + 7 * joined.indexOf('c', i % 9) + (a.equals(b) ? 1 : 0);
+        sum += StandardCharsets.UTF_8.encode(java.nio.CharBuffer.wrap(joined.toCharArray())).hashCode() + joined.compareTo(a + b + "y");
         return sum * 31 + new String(joined.toCharArray()).hashCode() + Arrays.hashCode(joined.getBytes(StandardCharsets.UTF_8));
     }
 

@@ -63,7 +63,7 @@ impl Parser<'_> {
             Target::Exact(method) => self.call_exactly(method, args),
             Target::Selected(method, holder) => match self.bind(method, holder, args[0]) {
                 Some(target) => self.call_exactly(target, args),
-                None => self.call_by_profile(method, args),
+                None => self.call_by_profile(method, holder, args),
             },
         }
     }
@@ -72,14 +72,10 @@ impl Parser<'_> {
     fn bind(&mut self, method: MethodRef, holder: ClassRef, receiver: Value) -> Option<MethodRef> {
         let ty = self.out.type_of(receiver);
         if let Some(class) = ty.exact_class() {
-            return class.try_select(method);
+            return class.try_select(method).filter(|_| class.is_subtype_of(holder));
         } else if method.is_statically_bound() || ty.class.unwrap_or(holder).is_array() && !method.class.is_interface()
         {
-            if holder.is_interface() && self.task.speculates {
-                // The verifier has not checked that the receiver implements it.
-                let implements = self.instance_condition(receiver, holder);
-                self.guard(implements, Reason::Fault);
-            }
+            self.check_implements(receiver, holder);
             return Some(method);
         }
         let known = ty.class.filter(|class| !class.is_interface() && class.is_subtype_of(holder));
@@ -93,23 +89,40 @@ impl Parser<'_> {
         Some(target)
     }
 
-    fn call_by_profile(&mut self, method: MethodRef, args: &[Value]) -> Result<Vec<Outcome>> {
+    /// The verifier lets any receiver pass for an interface.
+    fn check_implements(&mut self, receiver: Value, holder: ClassRef) {
+        if holder.is_interface() {
+            let implements = self.instance_condition(receiver, holder);
+            self.guard(implements, Reason::Fault);
+        }
+    }
+
+    fn call_by_profile(&mut self, method: MethodRef, holder: ClassRef, args: &[Value]) -> Result<Vec<Outcome>> {
         let (seen, mut outcomes) = (self.receivers(args[0]), Vec::new());
-        let targets = seen.classes.iter().filter_map(|&class| Some((class, class.try_select(method)?)));
-        let mut targets: Vec<_> = targets.filter(|_| !seen.many).collect();
+        let classes = seen.classes.iter().filter(|class| class.is_subtype_of(holder));
+        let mut targets: Vec<_> = classes.filter_map(|&class| Some((class, class.try_select(method)?))).collect();
         let is_complete = targets.len() == seen.classes.len() && self.may_guess(Reason::Class);
-        // A test only to make a direct call pays if it spares an interface call, and cannot fail into one.
         if !targets.iter().any(|&(_, target)| self.is_worth_knowing(target)) {
             targets.clear();
         }
+        // Classes that share a target share its inlined copy.
+        let mut matched = Vec::new();
         for (index, &(class, target)) in targets.iter().enumerate() {
-            let matches = self.has_class(args[0], class);
-            if is_complete && index + 1 == targets.len() {
+            let (matches, next) = (self.has_class(args[0], class), targets.get(index + 1));
+            if is_complete && next.is_none() {
                 self.guard(matches, Reason::Class);
             }
-            let [yes, no] = self.out.branch(matches, if index + 1 == targets.len() { 0.9 } else { 0.5 });
-            outcomes.extend(self.on_path(yes, |this| this.call(Target::Exact(target), args))?);
+            let [yes, no] = self.out.branch(matches, if next.is_none() { 0.9 } else { 0.5 });
+            matched.extend(yes);
+            if next.is_none_or(|next| next.1 != target) {
+                self.out.merge(std::mem::take(&mut matched));
+                let path = self.out.suspend();
+                outcomes.extend(self.on_path(path, |this| this.call(Target::Exact(target), args))?);
+            }
             self.out.resume(no);
+        }
+        if holder != method.class {
+            self.check_implements(args[0], holder);
         }
         if method.vtable_index == NO_VTABLE_INDEX {
             let callee = self.method_constant(method);

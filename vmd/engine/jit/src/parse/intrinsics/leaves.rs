@@ -7,6 +7,8 @@ use vmd_runtime::{Class, Thread, jdk};
 
 /// What a checked function gives instead of throwing.
 pub(super) const REFUSED: i32 = -1;
+/// How many characters are tested at once.
+const BLOCK: usize = 16;
 
 pub extern "C" fn identity_hash(object: ObjRef) -> i32 {
     let thread = Thread::current();
@@ -42,18 +44,29 @@ pub unsafe extern "C" fn mismatch(
     length: i32,
     shift: u32,
 ) -> i32 {
-    const CHUNK: usize = 32;
     // Memory outside the heap can fault, which only Java code survives.
     if one == 0 || other == 0 {
         return !length;
     }
     // SAFETY: by the contract.
     let bytes = |start: usize| unsafe { slice::from_raw_parts(start as *const u8, (length.max(0) as usize) << shift) };
-    let (one, other) = (bytes(one + offset), bytes(other + other_offset));
-    let equal = CHUNK
-        * one.as_chunks::<CHUNK>().0.iter().zip(other.as_chunks().0).take_while(|(one, other)| one == other).count();
-    let differing = one[equal..].iter().zip(&other[equal..]).position(|(one, other)| one != other);
-    differing.map_or(!0, |at| ((equal + at) >> shift) as i32)
+    first_difference(bytes(one + offset), bytes(other + other_offset)).map_or(!0, |at| (at >> shift) as i32)
+}
+
+#[inline]
+fn first_difference(one: &[u8], other: &[u8]) -> Option<usize> {
+    fn skip_equal<const N: usize>(one: &[u8], other: &[u8]) -> usize {
+        N * one.as_chunks::<N>().0.iter().zip(other.as_chunks().0).take_while(|(one, other)| one == other).count()
+    }
+    let start = skip_equal::<32>(one, other);
+    let mut words = one[start..].as_chunks().0.iter().zip(other[start..].as_chunks().0);
+    let mut at = start;
+    let in_words = words.find_map(|(&one, &other)| {
+        let bits = u64::from_le_bytes(one) ^ u64::from_le_bytes(other);
+        at += bits.trailing_zeros() as usize / 8;
+        (bits != 0).then_some(at)
+    });
+    in_words.or_else(|| one[at..].iter().zip(&other[at..]).position(|(one, other)| one != other).map(|rest| at + rest))
 }
 
 pub extern "C" fn is_interface(class: u32) -> i32 {
@@ -157,9 +170,43 @@ pub extern "C" fn bytes_equal(one: ObjRef, other: ObjRef) -> i32 {
 }
 
 pub extern "C" fn compare_latin1(one: ObjRef, other: ObjRef) -> i32 {
-    let (one, other) = (&*data::<u8>(one), &*data::<u8>(other));
-    let differing = one.iter().zip(other).find(|(one, other)| one != other);
-    differing.map_or(one.len() as i32 - other.len() as i32, |(&one, &other)| i32::from(one) - i32::from(other))
+    let (one, other) = (padded(one), padded(other));
+    // What lies between an array's end and the next object can be read, but does not count.
+    match first_difference(one.0, other.0).filter(|&at| at < one.1.min(other.1)) {
+        Some(at) => i32::from(one.0[at]) - i32::from(other.0[at]),
+        None => one.1 as i32 - other.1 as i32,
+    }
+}
+
+/// A `byte[]` up to its aligned end, and its length.
+fn padded<'a>(array: ObjRef) -> (&'a [u8], usize) {
+    let length = array.array_length();
+    // SAFETY: an object's size is a multiple of eight.
+    (unsafe { slice::from_raw_parts(array.array_data().as_ptr(), length.next_multiple_of(8)) }, length)
+}
+
+pub extern "C" fn index_of_char(text: Option<ObjRef>, wanted: i32, from: i32, end: i32) -> i32 {
+    let text = &*part::<u16>(text, from, end - from).unwrap_or_default();
+    let start = BLOCK
+        * text.as_chunks::<BLOCK>().0.iter().take_while(|block| !any(block, |char| char == wanted as u16)).count();
+    text[start..].iter().position(|&char| i32::from(char) == wanted).map_or(-1, |at| from + (start + at) as i32)
+}
+
+/// Tests every element, so that it becomes vector instructions.
+fn any(block: &[u16; BLOCK], test: impl Fn(u16) -> bool) -> bool {
+    block.iter().fold(false, |found, &char| found | test(char))
+}
+
+/// Copies characters up to the first that is not ASCII, and gives their number.
+pub extern "C" fn encode_ascii(source: Option<ObjRef>, from: i32, target: Option<ObjRef>, to: i32, length: i32) -> i32 {
+    let Some((chars, bytes)) = part::<u16>(source, from, length).zip(part::<u8>(target, to, length)) else {
+        return REFUSED;
+    };
+    let start =
+        BLOCK * chars.as_chunks::<BLOCK>().0.iter().take_while(|block| !any(block, |char| char >= 0x80)).count();
+    let count = start + chars[start..].iter().take_while(|&&char| char < 0x80).count();
+    bytes.iter_mut().zip(&chars[..count]).for_each(|(byte, &char)| *byte = char as u8);
+    count as i32
 }
 
 pub extern "C" fn index_of_byte(text: Option<ObjRef>, wanted: i32, from: i32, end: i32) -> i32 {

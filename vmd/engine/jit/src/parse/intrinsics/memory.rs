@@ -91,6 +91,10 @@ impl Parser<'_> {
             (b"StringLatin1" | b"StringUTF16", b"equals", 2) => leaves::bytes_equal as *const (),
             (b"StringLatin1", b"compareTo", 2) => leaves::compare_latin1 as *const (),
             (b"StringLatin1", b"indexOfChar", 4) => leaves::index_of_byte as *const (),
+            (b"StringUTF16", b"indexOfChar", 4) => leaves::index_of_char as *const (),
+            (b"StringCoding", b"implEncodeAsciiArray", 5) => {
+                return self.checked_leaf(leaves::encode_ascii as *const (), args);
+            }
             (b"StringLatin1", b"indexOf", 5) => leaves::index_of_bytes as *const (),
             (b"StringCoding", b"hasNegatives", 3) => leaves::has_negatives as *const (),
             _ => return None,
