@@ -56,6 +56,48 @@ fn jars_wildcards_argument_files_and_sources_work() {
 }
 
 #[test]
+fn modules_patches_and_manifests_work() {
+    let scratch = tempfile::tempdir().unwrap();
+    let directory = scratch.path();
+    let main = "package app; public class Main { public static void main(String[] a) {
+        Module own = Main.class.getModule();
+        System.out.println(own.getName() + ' ' + lib.Word.get() + ' ' + (lib.Word.class.getClassLoader() == null)
+            + ' ' + Object.class.getModule().isOpen(\"java.lang\", own)); } }";
+    let word =
+        |text| format!("package lib; public class Word {{ public static String get() {{ return \"{text}\"; }} }}");
+    for (path, text) in [
+        ("src/app/module-info.java", "module app { requires lib; }"),
+        ("src/app/app/Main.java", main),
+        ("src/lib/module-info.java", "module lib { exports lib; }"),
+        ("src/lib/lib/Word.java", &word("plain")),
+        ("patch/lib/Word.java", &word("patched")),
+        ("manifest", "Main-Class: app.Main\nClass-Path: mods/lib/\nAdd-Opens: java.base/java.lang\n"),
+    ] {
+        fs::create_dir_all(directory.join(path).parent().unwrap()).unwrap();
+        fs::write(directory.join(path), text).unwrap();
+    }
+    for (tool, arguments) in [
+        ("javac", "-d mods --module-source-path src -m app,lib"),
+        ("javac", "patch/lib/Word.java"),
+        ("jar", "--create --file app.jar --manifest manifest -C mods/app app"),
+    ] {
+        run(jdk_tool(tool).current_dir(directory).args(arguments.split(' '))).success();
+    }
+    for (arguments, expected) in [
+        ("-p mods -m app/app.Main", "app plain false false\n"),
+        ("-p mods --add-opens java.base/java.lang=app -m app/app.Main", "app plain false true\n"),
+        ("-p mods --patch-module lib=patch -m app/app.Main", "app patched false false\n"),
+        ("-p mods/lib --add-modules lib -cp mods/app app.Main", "null plain false false\n"),
+        ("-jar app.jar", "null plain false true\n"),
+        ("-Xbootclasspath/a:patch -jar app.jar", "null patched true true\n"),
+    ] {
+        assert_eq!(same_as_hotspot(directory, arguments), expected, "{arguments}");
+    }
+    let log = run(engine("-verbose:class -jar app.jar").current_dir(directory)).success();
+    assert_contains(&log, &["java.lang.Object source: jrt:/java.base", "app.Main source: file:"]);
+}
+
+#[test]
 fn the_three_variables_are_read_in_order() {
     let mut command = engine("-Dc=line -Dd=line Actions property:a property:b property:c property:d");
     command.env("JAVA_TOOL_OPTIONS", "-Da='tool options' -Db=tool").env("JDK_JAVA_OPTIONS", "-Db=jdk -Dc=jdk");

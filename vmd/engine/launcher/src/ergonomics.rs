@@ -31,6 +31,7 @@ pub fn settle(given: &VmOptions, jdk: &Jdk, program: Option<&Program>) -> Result
     let settings = heap.resolve().map_err(|error| Error::Option(error.to_string()))?;
     settings.warnings.iter().for_each(|warning| crate::warn(warning));
     publish(&settings);
+    restore_fixed_flags();
     match flags::THREAD_STACK_SIZE.get() {
         0 => flags::THREAD_STACK_SIZE.set(DEFAULT_STACK_KILOBYTES, Origin::Ergonomic),
         ..MIN_STACK_KILOBYTES => {
@@ -99,6 +100,19 @@ fn heap_config(machine: Machine, collector: HeapConfig) -> HeapConfig {
     config
 }
 
+/// These describe the layout of objects, which has no other form here.
+fn restore_fixed_flags() {
+    let fixed: [&flags::Flag; 3] =
+        [&flags::USE_COMPRESSED_CLASS_POINTERS, &flags::OBJECT_ALIGNMENT_IN_BYTES, &flags::COMPACT_STRINGS];
+    for flag in fixed {
+        let default = flag.default_value().to_string();
+        if flag.value().to_string() != default {
+            crate::warn(&format!("ignoring {}, which has no effect on this VM", flag.as_argument()));
+            flag.parse_and_set(&default, Origin::Ergonomic).expect("a default is valid");
+        }
+    }
+}
+
 /// Makes the flags show what the heap chose.
 fn publish(settings: &HeapSettings) {
     let origin = |flag: &flags::Flag| if flag.is_explicit() { flag.origin() } else { Origin::Ergonomic };
@@ -162,6 +176,9 @@ fn properties(given: &VmOptions, jdk: &Jdk, program: Option<&Program>) -> Vec<(S
     given.properties.iter().for_each(|(key, value)| all.set_property(key, value));
     if let Some(size) = flags::MAX_DIRECT_MEMORY_SIZE.explicit() {
         all.set_property("sun.nio.MaxDirectMemorySize", &size.to_string());
+    }
+    if let Some(largest) = flags::AUTO_BOX_CACHE_MAX.explicit() {
+        all.set_property("java.lang.Integer.IntegerCache.high", &largest.to_string());
     }
     all.properties
 }

@@ -217,7 +217,7 @@ impl Loader {
         let has_finalizer = has_finalizer(&file, super_class);
         let ClassFile { pool, attributes, major, minor, this_class, .. } = file;
         let blueprint = Blueprint {
-            shape: Shape::instance(kind, layout.extent.fields_end as usize, &layout.references, permanent),
+            shape: Shape::instance(kind, layout.extent.instance_size as usize, &layout.references, permanent),
             name,
             owned_name,
             access: file.access,

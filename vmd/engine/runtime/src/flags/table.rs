@@ -33,6 +33,12 @@ declare_flags! {
     ACTIVE_PROCESSOR_COUNT: int ActiveProcessorCount = -1, in -1..=1_000_000, product;
     /// Store references in 32 bits, if the heap is smaller than 32 GB.
     USE_COMPRESSED_OOPS: bool UseCompressedOops = true, product;
+    /// Objects name their class in 32 bits. Fixed: libraries read it to work out the sizes of objects.
+    USE_COMPRESSED_CLASS_POINTERS: bool UseCompressedClassPointers = true, product;
+    /// Objects start at multiples of this. Fixed likewise.
+    OBJECT_ALIGNMENT_IN_BYTES: intx ObjectAlignmentInBytes = 8, in 8..=256, product;
+    /// Latin-1 strings take one byte for each character. Fixed likewise.
+    COMPACT_STRINGS: bool CompactStrings = true, product;
     /// Ask the kernel to back the heap with huge pages.
     USE_TRANSPARENT_HUGE_PAGES: bool UseTransparentHugePages = true, product;
 
@@ -147,6 +153,8 @@ declare_flags! {
     BYTECODE_VERIFICATION_LOCAL: bool BytecodeVerificationLocal = false, product;
     /// Most frames in an exception's stack trace; 0 for all.
     MAX_JAVA_STACK_TRACE_DEPTH: intx MaxJavaStackTraceDepth = 1024, in 0..=1_073_741_823, product;
+    /// The largest number whose `Integer` is cached, so that boxing it twice gives one object.
+    AUTO_BOX_CACHE_MAX: intx AutoBoxCacheMax = 127, in 0..=2_147_483_647, product;
     /// Say what was null in the message of a `NullPointerException`.
     SHOW_CODE_DETAILS_IN_EXCEPTION_MESSAGES: bool ShowCodeDetailsInExceptionMessages = true, product + manageable;
 

@@ -1,0 +1,15 @@
+// flags: -XX:MetaspaceSize=8m -Xms256m -Xmn128m
+import java.lang.ref.WeakReference;
+import support.Assembler;
+
+/** Class metadata alone brings about the collection that frees it, long before the heap is full. */
+public class MetaspaceThreshold {
+    public static void main(String[] arguments) {
+        byte[] bytes = Assembler.assemble("class Bulky public\nmethod run()V static = " + "nop; ".repeat(40_000) + "return");
+        WeakReference<Class<?>> first = new WeakReference<>(new Assembler("").define("Bulky", bytes));
+        for (int i = 0; i < 400; i++) {
+            new Assembler("").define("Bulky", bytes);
+        }
+        System.out.println("unloaded: " + (first.get() == null));
+    }
+}
