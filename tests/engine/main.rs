@@ -3,6 +3,6 @@
 mod jni;
 mod programs;
 mod random_programs;
+mod scale;
 mod support;
-mod threads;
 mod workloads;

@@ -1,0 +1,31 @@
+//! Threads and classes in large numbers.
+
+use crate::support::{self, ENGINE};
+use std::sync::LazyLock;
+
+static CLASSES: LazyLock<String> = LazyLock::new(|| support::compile("engine/scale").display().to_string());
+
+fn run(program: &str, count: &str) -> String {
+    let outcome = support::run(ENGINE, ["-Xmx16m", "-XX:MaxMetaspaceSize=32m", "-cp", &CLASSES, program, count]);
+    assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    outcome.stdout
+}
+
+#[test]
+fn two_thousand_threads_live_at_once() {
+    assert_eq!(run("ManyThreads", "2000"), "2000\n2000 1\n");
+}
+
+#[test]
+fn a_hundred_thousand_threads_leave_memory_flat() {
+    let resident: Vec<i64> = run("ThreadChurn", "100000").lines().map(|line| line.parse().unwrap()).collect();
+    // Over the last 50,000 threads, this allows 40 bytes for each.
+    assert!(resident[3] - resident[1] < 2000, "resident kilobytes after each quarter: {resident:?}");
+}
+
+#[test]
+fn a_hundred_thousand_dropped_classes_leave_memory_flat() {
+    let resident: Vec<i64> = run("ClassChurn", "100000").lines().map(|line| line.parse().unwrap()).collect();
+    // Kept, the last 50,000 classes would take over 100 MB.
+    assert!(resident[3] - resident[1] < 4000, "resident kilobytes after each quarter: {resident:?}");
+}
