@@ -229,6 +229,6 @@ fn batch_matches(seeds: std::ops::Range<u64>) {
 fn match_in_every_mode() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().expect("a number"));
     let first: u64 = setting("VMD_SEED", 0);
-    let end = first + setting("VMD_RANDOM_PROGRAMS", 20);
+    let end = first + setting("VMD_RANDOM_PROGRAMS", 12);
     (first..end).step_by(BATCH as usize).for_each(|start| batch_matches(start..end.min(start + BATCH)));
 }

@@ -20,18 +20,23 @@ fn add_stub_transfer(assembly: &mut Assembly, opcode: u8, stub: Stub) {
     assembly.bytes.extend([opcode, 0, 0, 0, 0]);
 }
 
-/// Sends the call to the runtime instead if the stack is low or a poll is due. The arguments are still in place, so
-/// the method needs no frame or safepoint of its own for that.
-pub fn add_prologue(assembly: &mut Assembly) {
+/// Sends the call to the runtime instead if the stack is low, a poll is due, or the `countdown` at this address has run
+/// out. The arguments are still in place, so the method needs no frame or safepoint of its own for that.
+pub fn add_prologue(assembly: &mut Assembly, countdown: Option<u32>) {
     const { assert!(offsets::NATIVE_LIMIT < 0x80 && offsets::POLL_WORD < 0x80) };
-    let compare_stack = [0x49, 0x3b, 0x67, offsets::NATIVE_LIMIT as u8]; // cmp rsp, [r15 + limit]
-    let compare_poll = [0x41, 0x83, 0x7f, offsets::POLL_WORD as u8, 0]; // cmp dword [r15 + poll], 0
-    let (if_below, if_not_equal) = (0x72, 0x75);
+    let (if_below, if_not_equal, if_negative) = (0x72, 0x75, 0x78);
+    let mut checks = vec![
+        (vec![0x49, 0x3b, 0x67, offsets::NATIVE_LIMIT as u8], if_below), // cmp rsp, [r15 + limit]
+        (vec![0x41, 0x83, 0x7f, offsets::POLL_WORD as u8, 0], if_not_equal), // cmp dword [r15 + poll], 0
+    ];
+    if let Some([a, b, c, d]) = countdown.map(u32::to_le_bytes) {
+        checks.push((vec![0x83, 0x2c, 0x25, a, b, c, d, 1], if_negative)); // sub dword [countdown], 1
+    }
     add_stub_transfer(assembly, JUMP, Stub::CallRuntime);
-    assembly.entry = (PROLOGUE_BYTES - compare_stack.len() - compare_poll.len() - 4) as u32;
+    assembly.entry = (PROLOGUE_BYTES - checks.iter().map(|check| check.0.len() + 2).sum::<usize>()) as u32;
     let bytes = &mut assembly.bytes;
     bytes.resize(assembly.entry as usize, BREAKPOINT);
-    for (compare, jump) in [(&compare_stack[..], if_below), (&compare_poll, if_not_equal)] {
+    for (compare, jump) in checks {
         bytes.extend(compare);
         bytes.extend([jump, (bytes.len() as u8 + 2).wrapping_neg()]);
     }

@@ -3,7 +3,7 @@
 //! A class is listed under its supertypes before [`Dependents::broken_by_class`] takes the lock, and code is checked
 //! and installed under the same lock. So one of the two always notices the other.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use vmd_classfile::access;
 use vmd_runtime::compiled::{self, CodeId};
 use vmd_runtime::{ClassRef, FieldRef, Handle, MethodRef, Thread};
@@ -101,10 +101,10 @@ impl Dependents {
     }
 
     /// The code that named these classes is gone already.
-    pub fn forget(&mut self, dead: &FxHashSet<ClassRef>) {
+    pub fn forget(&mut self, is_dead: &dyn Fn(ClassRef) -> bool) {
         self.calls.retain(|context, calls| {
-            calls.retain(|(method, target), _| !dead.contains(&method.class) && !dead.contains(&target.class));
-            !dead.contains(context)
+            calls.retain(|(method, target), _| !is_dead(method.class) && !is_dead(target.class));
+            !is_dead(context)
         });
         self.call_sites.retain(|_, users| users.iter().any(|&user| compiled::is_valid(user)));
     }

@@ -32,6 +32,8 @@ struct Task {
     /// For a loop, how many monitors its frame holds.
     held_locks: usize,
     history: &'static profile::History,
+    /// Whether to inline all that pays. Most code is not hot enough to earn the compile time back.
+    is_thorough: bool,
     /// Whether to make guesses and assumptions at all.
     speculates: bool,
     /// `DeoptimizeALot`.

@@ -18,11 +18,17 @@ pub const QUEUED: u8 = 2;
 pub const LOOP_QUEUED: u8 = 4;
 /// Its code has trapped since it was compiled.
 pub const TRAPPED: u8 = 8;
+/// Its first code has run often enough to earn a thorough compilation.
+const VERY_HOT: u8 = 16;
+/// A thorough compilation has failed.
+pub const TOO_LARGE: u8 = 32;
 
 /// This many iterations of its loops make a method as hot as one call does.
 const ITERATIONS_PER_CALL: u32 = 8;
 /// One of its loops is compiled on its own if a method's calls average this many iterations.
 const LONG_LOOP: u32 = 4000;
+/// How many times `CompileThreshold` a method's first code must run to be compiled thoroughly.
+const VERY_HOT_FACTOR: i64 = 100;
 /// Leaving for the interpreter is much cheaper than compiling, so code stays until it has done so this often.
 const TRAPS_BEFORE_RECOMPILING: u32 = 50;
 /// After this many compilations a method keeps the code that it has, or stays interpreted.
@@ -52,6 +58,21 @@ pub fn heat(method: &Method) -> u32 {
 
 fn is_hot(method: &Method) -> bool {
     !flags::USE_INTERPRETER.get() || i64::from(heat(method)) >= flags::COMPILE_THRESHOLD.get()
+}
+
+fn iterations_per_call(method: &Method) -> u32 {
+    method.back_edges.load(Relaxed) / method.invocations.load(Relaxed).max(1)
+}
+
+/// Code is replaced only between calls, so one with long loops must be good from the start.
+pub fn deserves_thorough_compilation(unit: Unit) -> bool {
+    let is_looping = unit.loop_bci.is_some() || iterations_per_call(unit.method) >= LONG_LOOP;
+    (is_looping || has_flag(unit.method, VERY_HOT)) && !has_flag(unit.method, TOO_LARGE)
+}
+
+pub fn start_countdown(method: &Method) {
+    let calls = flags::COMPILE_THRESHOLD.get() * VERY_HOT_FACTOR / (1 + i64::from(iterations_per_call(method)));
+    method.compilation.countdown.store(calls.try_into().unwrap_or(i32::MAX), Relaxed);
 }
 
 fn may_compile(method: &Method) -> bool {
@@ -86,6 +107,13 @@ impl Compiler for Jit {
         if let Some(unit) =
             is_hot(method).then(|| self.request_method(method)).flatten().filter(|_| !compiles_in_background())
         {
+            self.queue.wait_for(thread, unit);
+        }
+    }
+
+    fn code_is_hot(&self, thread: &Thread, method: MethodRef) {
+        method.compilation.flags.fetch_or(VERY_HOT, Relaxed);
+        if let Some(unit) = self.request_method(method).filter(|_| !compiles_in_background()) {
             self.queue.wait_for(thread, unit);
         }
     }
@@ -130,10 +158,11 @@ impl Compiler for Jit {
                 method.invocations.load(Relaxed).next_multiple_of(compiled::INVOCATION_REPORT_INTERVAL),
                 Relaxed,
             );
-        } else if code.traps_taken.load(Relaxed) >= TRAPS_BEFORE_RECOMPILING {
-            self.request_method(method);
         } else {
             method.compilation.flags.fetch_or(TRAPPED, Relaxed);
+            if code.traps_taken.load(Relaxed) >= TRAPS_BEFORE_RECOMPILING {
+                self.request_method(method);
+            }
         }
     }
 
@@ -148,9 +177,10 @@ impl Compiler for Jit {
     }
 
     fn classes_unloading(&self, _: &World, classes: &[ClassRef]) {
-        let dead: FxHashSet<ClassRef> = classes.iter().copied().collect();
-        self.queue.forget(&dead);
-        self.history.forget(&dead);
-        self.dependents.lock().forget(&dead);
+        let addresses: FxHashSet<u32> = classes.iter().map(|class| class.address()).collect();
+        let is_dead = |class: ClassRef| addresses.contains(&class.address());
+        self.queue.forget(&is_dead);
+        self.history.forget(&is_dead);
+        self.dependents.lock().forget(&is_dead);
     }
 }

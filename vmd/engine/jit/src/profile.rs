@@ -54,7 +54,7 @@ impl History {
         self.0.lock().insert(trap);
     }
 
-    pub fn forget(&self, dead: &FxHashSet<ClassRef>) {
-        self.0.lock().retain(|trap| !dead.contains(&trap.method.class));
+    pub fn forget(&self, is_dead: &dyn Fn(ClassRef) -> bool) {
+        self.0.lock().retain(|trap| !is_dead(trap.method.class));
     }
 }

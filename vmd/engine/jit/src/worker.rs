@@ -1,9 +1,9 @@
 //! The compiler's thread, and the queue that feeds it.
 
 use crate::emit::Constants;
-use crate::ir::Kind;
 use crate::lower::Backend;
-use crate::policy::{self, FAILED, Jit, LOOP_QUEUED, QUEUED, TRAPPED};
+use crate::parse::Parsed;
+use crate::policy::{self, FAILED, Jit, LOOP_QUEUED, QUEUED, TOO_LARGE, TRAPPED};
 use crate::{Bailout, Result, Task, parse, passes};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
@@ -19,7 +19,8 @@ use vmd_runtime::{ClassRef, Thread, flags, mutf8};
 const STACK_BYTES: usize = 8 << 20;
 /// A method that was compiled this often gets code that guesses nothing.
 const MAX_SPECULATIONS: u8 = 16;
-/// With `DeoptimizeALot`, all code is invalidated after this long, or after as long as compiling it took.
+const IDLE_TIME: Duration = Duration::from_secs(2);
+/// With `DeoptimizeALot`, all code is invalidated whenever the compiler has been idle this long.
 const STRESS_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn jit() -> &'static Jit {
@@ -35,11 +36,11 @@ struct Request {
 }
 
 impl Request {
-    /// How fast the interpreter is running it. Code that is trapping does not count its calls, and goes first.
+    /// How fast the interpreter is running it. Code that is trapping does not count its calls, so it gets a lead.
     fn urgency(&self, now: Instant) -> f32 {
         let gained = policy::heat(self.unit.method).saturating_sub(self.heat_then);
-        let is_trapping = self.unit.loop_bci.is_none() && compiled::has_code(self.unit.method);
-        let assumed = if is_trapping { 2000.0 } else { 10.0 };
+        let is_trapping = policy::has_flag(self.unit.method, TRAPPED);
+        let assumed = if is_trapping { 500.0 } else { 10.0 };
         (gained as f32 + assumed) / (now.duration_since(self.since).as_secs_f32() + 0.005)
     }
 }
@@ -99,10 +100,10 @@ impl Queue {
         count >= ENOUGH
     }
 
-    pub fn forget(&self, dead: &FxHashSet<ClassRef>) {
+    pub fn forget(&self, is_dead: &dyn Fn(ClassRef) -> bool) {
         let mut waiting = self.waiting.lock();
-        waiting.requests.retain(|request| !dead.contains(&request.unit.method.class));
-        waiting.failed_loops.retain(|unit| !dead.contains(&unit.method.class));
+        waiting.requests.retain(|request| !is_dead(request.unit.method.class));
+        waiting.failed_loops.retain(|unit| !is_dead(unit.method.class));
         waiting.last_loop = None;
     }
 
@@ -138,29 +139,37 @@ fn start_worker() -> bool {
         .is_ok()
 }
 
+/// Waits for a request. A pause in the work is the time to give memory back, or to invalidate code under stress.
+fn next_request(thread: &Thread, backend: &mut Result<Backend>) -> Request {
+    let stresses = flags::DEOPTIMIZE_A_LOT.get();
+    if let Some(request) = jit().queue.take(thread, if stresses { STRESS_INTERVAL } else { IDLE_TIME }) {
+        return request;
+    }
+    if stresses {
+        compiled::invalidate(thread, &compiled::valid_code());
+    } else {
+        *backend = Backend::new();
+        // SAFETY: it only returns free memory to the kernel.
+        thread.blocked(|| unsafe { libc::malloc_trim(0) });
+    }
+    std::iter::repeat_with(|| jit().queue.take(thread, Duration::MAX)).flatten().next().expect("it never ends")
+}
+
 fn work(thread: &'static Thread) {
-    let (mut backend, stresses) = (Backend::new(), flags::DEOPTIMIZE_A_LOT.get());
-    let mut idle = Duration::ZERO;
+    let mut backend = Backend::new();
     for id in (1..).map(CodeId) {
-        let request = loop {
-            let waiting_since = Instant::now();
-            let request = jit().queue.take(thread, if stresses { STRESS_INTERVAL } else { Duration::MAX });
-            idle += waiting_since.elapsed();
-            match request {
-                Some(request) => break request,
-                None if stresses && idle >= STRESS_INTERVAL => {
-                    idle = Duration::ZERO;
-                    compiled::invalidate(thread, &compiled::valid_code());
-                }
-                None => {}
-            }
-        };
-        let (unit, started, mut constants) = (request.unit, Instant::now(), Constants::default());
+        let Request { unit, held_locks, .. } = next_request(thread, &mut backend);
+        let (started, mut constants, state) = (Instant::now(), Constants::default(), &unit.method.compilation);
         constants.keep_loaded(unit.method.class);
-        let earlier = unit.method.compilation.compilations.fetch_add(1, Relaxed);
-        let speculates = earlier < MAX_SPECULATIONS;
-        let task = Task { unit, held_locks: request.held_locks, history: &jit().history, speculates, stresses };
-        unit.log(id, "");
+        let task = Task {
+            unit,
+            held_locks,
+            history: &jit().history,
+            is_thorough: policy::deserves_thorough_compilation(unit),
+            speculates: state.compilations.fetch_add(1, Relaxed) < MAX_SPECULATIONS,
+            stresses: flags::DEOPTIMIZE_A_LOT.get(),
+        };
+        unit.log(id, if task.is_thorough { "thorough" } else { "" });
         let outcome = match &mut backend {
             Ok(backend) => thread.scope(|| compile(thread, id, &task, backend, &mut constants)),
             Err(bailout) => Err(*bailout),
@@ -168,8 +177,9 @@ fn work(thread: &'static Thread) {
         record(unit, outcome, started.elapsed());
         if let Err(Bailout(reason)) = outcome {
             unit.log(id, &format!("COMPILE SKIPPED: {reason}"));
+            state.flags.fetch_or(if task.is_thorough { TOO_LARGE } else { 0 }, Relaxed);
         }
-        jit().queue.finish(unit, outcome.is_err());
+        jit().queue.finish(unit, outcome.is_err() && !task.is_thorough);
     }
 }
 
@@ -183,24 +193,24 @@ fn contained<T>(phase: AssertUnwindSafe<impl FnOnce() -> Result<T>>) -> Result<T
 
 /// Gives whether the code was installed. If not, it may be tried again.
 fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, constants: &mut Constants) -> Result<bool> {
-    let Unit { method, loop_bci } = task.unit;
     let front_end = AssertUnwindSafe(|| {
-        let (graph, assumptions) = parse::parse(thread, task, constants)?;
+        let parsed = parse::parse(thread, task, constants)?;
         thread.safepoint();
-        let remove_allocations = flags::DO_ESCAPE_ANALYSIS.get() && flags::ELIMINATE_ALLOCATIONS.get();
-        let options =
-            passes::Options { remove_allocations, may_be_invalidated: task.stresses || !assumptions.is_empty() };
-        Ok((passes::optimize(thread, graph, constants, &options), assumptions))
+        let options = passes::Options {
+            remove_allocations: flags::DO_ESCAPE_ANALYSIS.get() && flags::ELIMINATE_ALLOCATIONS.get(),
+            may_be_invalidated: task.stresses || !parsed.assumptions.is_empty(),
+        };
+        Ok(Parsed { graph: passes::optimize(thread, parsed.graph, constants, &options), ..parsed })
     });
-    let (graph, assumptions) = contained(front_end)?;
+    let Parsed { graph, assumptions, held_back } = contained(front_end)?;
     if flags::PRINT_IDEAL.get() {
         println!("{graph}");
     }
-    let parameters: Vec<Kind> =
-        if loop_bci.is_some() { vec![Kind::Long] } else { method.argument_types().map(Kind::of).collect() };
-    let back_end =
-        AssertUnwindSafe(|| backend.compile(&graph, &parameters, Kind::of(method.return_type), loop_bci.is_some()));
-    let mut assembly = thread.blocked(|| contained(back_end))?;
+    let counts = held_back && !policy::has_flag(task.unit.method, TOO_LARGE);
+    if counts {
+        policy::start_countdown(task.unit.method);
+    }
+    let mut assembly = thread.blocked(|| contained(AssertUnwindSafe(|| backend.compile(&graph, task.unit, counts))))?;
 
     let mut dependents = jit().dependents.lock();
     if !assumptions.iter().all(|assumption| assumption.holds(thread)) {

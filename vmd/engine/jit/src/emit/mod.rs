@@ -16,6 +16,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use vmd_runtime::ClassRef;
 
+/// Each entry holds in the blocks that its block dominates.
+type Scoped<T> = SmallVec<[(Block, T); 2]>;
+
 /// A block that is still open, and what memory is known to hold at its end.
 #[derive(Clone)]
 pub struct Path {
@@ -29,10 +32,10 @@ pub struct Emitter<'a> {
     /// `None` in dead code, where nodes are dropped and their results are zero.
     current: Option<Path>,
     floating: FxHashMap<(Op, Kind), Value>,
-    /// This and the next two hold in the blocks that the named block dominates.
-    numbered: FxHashMap<(Op, Kind, Args), SmallVec<[(Block, Value); 2]>>,
+    numbered: FxHashMap<(Op, Kind, Args), Scoped<Value>>,
+    /// Each condition holds in the blocks that these dominate.
     proven: FxHashMap<Condition, SmallVec<[Block; 2]>>,
-    facts: FxHashMap<Value, SmallVec<[(Block, RefType); 2]>>,
+    facts: FxHashMap<Value, Scoped<RefType>>,
 }
 
 impl<'a> Emitter<'a> {

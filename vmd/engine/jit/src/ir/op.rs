@@ -337,11 +337,8 @@ impl Op {
 
     /// The result depends on the arguments alone.
     pub fn is_pure(&self) -> bool {
-        match self {
-            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select(_) | Op::FusedMultiplyAdd => true,
-            Op::ClassOf | Op::ArrayLength | Op::IsSubtype | Op::Metadata(_) | Op::ThreadField(_) => true,
-            _ => false,
-        }
+        matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select(_) | Op::FusedMultiplyAdd)
+            || matches!(self, Op::ClassOf | Op::ArrayLength | Op::IsSubtype | Op::Metadata(_) | Op::ThreadField(_))
     }
 
     /// May be dropped if nothing uses its result.

@@ -43,15 +43,12 @@ impl Tables {
     }
 }
 
-pub fn assemble(compiled: &CompiledCode, tables: Tables, is_osr: bool) -> Result<Assembly> {
+/// `assembly` holds the prologue so far.
+pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly) -> Result<Assembly> {
     let Tables { buffer: slot, mut drafts, scopes, traps, words } = tables;
     let buffer = &compiled.buffer;
     let frame = buffer.frame_layout().filter(|frame| frame.frame_to_fp_offset <= MAX_FRAME_BYTES);
     let buffer_start = frame.ok_or(Bailout("the frame is too large"))?.stackslots[slot].offset;
-    let mut assembly = Assembly::default();
-    if !is_osr {
-        arch::add_prologue(&mut assembly);
-    }
     let start = assembly.bytes.len() as u32;
     assembly.bytes.extend_from_slice(buffer.data());
     for relocation in buffer.relocs() {

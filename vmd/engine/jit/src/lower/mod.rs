@@ -14,7 +14,7 @@ mod sites;
 mod vector;
 
 use crate::ir::*;
-use crate::{Bailout, Result};
+use crate::{Bailout, Result, arch};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -25,7 +25,8 @@ use cranelift_codegen::settings::{self, Configurable};
 use liveness::Liveness;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use vmd_runtime::compiled::Assembly;
+use vmd_runtime::compiled::{Assembly, Unit};
+use vmd_runtime::metaspace;
 
 const MEMORY: MemFlagsData = MemFlagsData::trusted();
 /// Ends blocks that control never leaves.
@@ -56,13 +57,20 @@ impl Backend {
         Ok(Backend { isa: isa.ok_or(Bailout("unsupported processor"))?, context: cranelift_codegen::Context::new() })
     }
 
-    /// `parameters` are the kinds of the arguments after the method's address.
-    pub fn compile(&mut self, graph: &Graph, parameters: &[Kind], result: Kind, is_osr: bool) -> Result<Assembly> {
+    /// With `counts`, the code counts the method's countdown down.
+    pub fn compile(&mut self, graph: &Graph, unit: Unit, counts: bool) -> Result<Assembly> {
+        let (method, result) = (unit.method, Kind::of(unit.method.return_type));
+        let mut assembly = Assembly::default();
         self.context.clear();
-        self.context.func.signature = java_signature(parameters.iter().copied(), result);
+        if unit.loop_bci.is_some() {
+            self.context.func.signature = java_signature([Kind::Long].into_iter(), result);
+        } else {
+            self.context.func.signature = java_signature(method.argument_types().map(Kind::of), result);
+            arch::add_prologue(&mut assembly, counts.then(|| metaspace::address(&method.compilation.countdown)));
+        }
         let tables = Lowerer::new(graph, &mut self.context.func).run();
         let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
-        finish::assemble(compiled.map_err(|_| Bailout("code generation failed"))?, tables, is_osr)
+        finish::assemble(compiled.map_err(|_| Bailout("code generation failed"))?, tables, assembly)
     }
 }
 
@@ -128,12 +136,9 @@ impl<'a> Lowerer<'a> {
 
     fn run(mut self) -> finish::Tables {
         let graph = self.graph;
-        for (block, data) in &graph.blocks {
-            for &value in &data.nodes {
-                if self.preserves_registers(block, graph[value].op) {
-                    self.liveness.across[&value].iter().for_each(|&live| _ = self.reloaded.insert(live));
-                }
-            }
+        let has_slow_path = |op| matches!(op, Op::Poll | Op::New(_) | Op::NewArray(_) | Op::Lock);
+        for (value, _) in graph.scheduled().filter(|(_, node)| has_slow_path(node.op)) {
+            self.liveness.across[&value].iter().for_each(|&live| _ = self.reloaded.insert(live));
         }
         for (block, data) in &graph.blocks {
             self.enter(block);

@@ -4,7 +4,7 @@
 //! - At a call that may clobber every register, they are *context operands* of Cranelift's `try_call`. That costs no
 //!   instruction, and Cranelift reports their spill slots. Its allocator keeps a value in one place at a block's end,
 //!   so the collector can update references right there.
-//! - On a path that must not disturb the registers of a hot loop, they are stored to a buffer in the frame. The stub
+//! - On a slow path, which must not disturb the fast one's registers, they are stored to a buffer in the frame. The stub
 //!   preserves all registers, and references are loaded again afterwards.
 
 use super::finish::{Draft, Tables};
@@ -51,11 +51,6 @@ impl Sites {
 }
 
 impl Lowerer<'_> {
-    /// Outside loops, spilling around a slow path is cheaper to compile, and costs little.
-    pub(super) fn preserves_registers(&self, block: Block, op: Op) -> bool {
-        op == Op::Poll || matches!(op, Op::New(_) | Op::NewArray(_) | Op::Lock) && self.loops.innermost(block).is_some()
-    }
-
     fn buffer_of(&mut self, slots: usize) -> clif::Value {
         let buffer = self.sites.tables.buffer;
         let size = &mut self.out.func.sized_stack_slots[buffer].size;
@@ -183,19 +178,13 @@ impl Lowerer<'_> {
         (dfg.exception_tables.push(clif::ExceptionTableData::new(signature, normal, items)), next)
     }
 
-    fn call_clobbering(
-        &mut self,
-        value: Value,
-        (draft, held): (usize, Vec<Value>),
-        stub: Stub,
-        args: &[clif::Value],
-        cold: bool,
-    ) {
-        let stub = self.stub(stub, CallConv::Winch, args.len());
+    fn call_runtime(&mut self, value: Value, request: Request) {
+        let (draft, held) = self.describe_safepoint(value, request, &self.graph[value].args);
+        let stub = self.stub(Stub::Request, CallConv::Winch, 0);
         let (table, next) = self.context(value, &held, self.out.func.dfg.ext_funcs[stub].signature);
-        let call = self.out.ins().try_call(stub, args, table);
+        let call = self.out.ins().try_call(stub, &[], table);
         self.label(call, draft);
-        self.switch_to(next, cold);
+        self.switch_to(next, self.cold);
     }
 
     fn describe_safepoint(&mut self, value: Value, request: Request, operands: &[Value]) -> (usize, Vec<Value>) {
@@ -212,8 +201,7 @@ impl Lowerer<'_> {
         fast: impl FnOnce(&mut Self) -> Option<clif::Value>,
     ) -> Option<clif::Value> {
         let (node, slow, join) = (&self.graph[value], self.side_exit(test), self.new_block());
-        let preserves = self.preserves_registers(self.block, node.op);
-        let reloaded = if preserves { self.liveness.across[&value].clone() } else { Vec::new() };
+        let reloaded = self.liveness.across[&value].clone();
         let result = fast(self);
         let args: Values = reloaded.iter().map(|&live| self.value(live)).chain(result).collect();
         self.jump(join, &args);
@@ -227,12 +215,8 @@ impl Lowerer<'_> {
         }
         let (stub, object) =
             if request == Request::Lock { (Stub::Lock, Some(self.value(node.args[0]))) } else { (Stub::Request, None) };
-        if preserves {
-            let values: Values = site.1.iter().map(|&held| self.value(held)).collect();
-            self.call_buffered(site.0, &values, stub, object.as_slice());
-        } else {
-            self.call_clobbering(value, site, stub, object.as_slice(), true);
-        }
+        let values: Values = site.1.iter().map(|&held| self.value(held)).collect();
+        self.call_buffered(site.0, &values, stub, object.as_slice());
         let buffer = self.buffer_of(reloaded.len());
         let mut args: Values =
             (0..reloaded.len()).map(|at| self.out.ins().load(types::I64, MEMORY, buffer, 8 * at as i32)).collect();
@@ -273,8 +257,7 @@ impl Lowerer<'_> {
                 return self.slow_path(requested, value, Request::Poll, |_| None);
             }
             Op::Runtime(request) => {
-                let site = self.describe_safepoint(value, request, &node.args);
-                self.call_clobbering(value, site, Stub::Request, &[], self.cold);
+                self.call_runtime(value, request);
                 (node.kind != Kind::Void).then(|| self.thread_field(type_of(node.kind), THREAD_RESULT))
             }
             Op::Call(callee) => self.call(value, callee),

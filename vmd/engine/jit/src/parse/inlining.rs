@@ -24,17 +24,20 @@ const MAX_FORCED_DEPTH: usize = 80;
 /// From how many nodes on hot methods, then small ones, then all are no longer inlined.
 const NODE_BUDGETS: [usize; 3] = [2500, 5000, 15_000];
 
+/// Unless the compilation is thorough, only small methods are inlined, and up to this many nodes.
+const MODEST_BUDGET: usize = 400;
+
 fn is_forced(method: MethodRef) -> bool {
     method.is_force_inline() || method.is_lambda_form()
 }
 
 impl Parser<'_> {
     /// Whether a call of exactly `method` would do better than an indirect one.
-    pub(super) fn is_worth_knowing(&self, method: MethodRef) -> bool {
+    pub(super) fn is_worth_knowing(&mut self, method: MethodRef) -> bool {
         method.is(access::NATIVE) || self.wants_inlined(method)
     }
 
-    fn wants_inlined(&self, method: MethodRef) -> bool {
+    fn wants_inlined(&mut self, method: MethodRef) -> bool {
         let Some(body) = method.existing_body().filter(|_| !method.is_dont_inline()) else { return false };
         let (size, frequency, nodes) = (body.code.bytes.len(), self.out.frequency(), self.out.graph.nodes.len());
         let scopes = || self.callers.iter().chain([&self.scope]);
@@ -48,10 +51,13 @@ impl Parser<'_> {
             return false;
         }
         let machine_bytes = usize::from(method.compilation.machine_bytes.load(std::sync::atomic::Ordering::Relaxed));
-        if size <= SMALL_SIZE {
-            return frequency >= WARM && nodes < NODE_BUDGETS[1] && machine_bytes < 2 * HOT_MACHINE_BYTES;
-        }
-        size <= HOT_SIZE && frequency >= HOT && nodes < NODE_BUDGETS[0] && machine_bytes < HOT_MACHINE_BYTES
+        let pays = match size {
+            ..=SMALL_SIZE => frequency >= WARM && nodes < NODE_BUDGETS[1] && machine_bytes < 2 * HOT_MACHINE_BYTES,
+            _ => size <= HOT_SIZE && frequency >= HOT && nodes < NODE_BUDGETS[0] && machine_bytes < HOT_MACHINE_BYTES,
+        };
+        let is_affordable = self.task.is_thorough || size <= SMALL_SIZE && nodes < MODEST_BUDGET;
+        self.held_back |= pays && !is_affordable;
+        pays && is_affordable
     }
 
     pub(super) fn try_inline(&mut self, method: MethodRef, args: &[Value]) -> Result<Option<Vec<Outcome>>> {

@@ -91,14 +91,22 @@ struct Parser<'a> {
     checkpoint: Option<Checkpoint>,
     assumptions: Vec<Assumption>,
     flows: FxHashMap<MethodRef, Option<Rc<Flow>>>,
+    held_back: bool,
 }
 
-pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<(Graph, Vec<Assumption>)> {
+pub struct Parsed {
+    pub graph: Graph,
+    pub assumptions: Vec<Assumption>,
+    /// A thorough compilation would inline more.
+    pub held_back: bool,
+}
+
+pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<Parsed> {
     let (method, entry) = (task.unit.method, task.unit.loop_bci.map_or(0, usize::from));
     let flow = Flow::of(method.body().ok_or(Bailout("no bytecode"))?.code)?;
-    let (callers, checkpoint, assumptions, flows) = Default::default();
+    let (callers, checkpoint, assumptions, flows, held_back) = Default::default();
     let (out, scope) = (Emitter::new(constants), Scope::new(method, Rc::new(flow)));
-    let mut parser = Parser { thread, task, out, scope, callers, checkpoint, assumptions, flows };
+    let mut parser = Parser { thread, task, out, scope, callers, checkpoint, assumptions, flows, held_back };
     if task.unit.loop_bci.is_some() {
         parser.take_interpreter_frame(entry)?;
     } else {
@@ -106,7 +114,7 @@ pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<
         parser.enter_method(&arguments);
     }
     parser.parse_blocks(entry)?;
-    Ok((parser.out.graph, parser.assumptions))
+    Ok(Parsed { graph: parser.out.graph, assumptions: parser.assumptions, held_back: parser.held_back })
 }
 
 impl Scope {

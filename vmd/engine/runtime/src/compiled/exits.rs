@@ -8,7 +8,7 @@ use super::deoptimize::{Cause, deoptimize};
 use super::stack::{CompiledFrame, Record, anchored};
 use super::{MAX_UNMARKED_BYTES, second_halves};
 use crate::frames::{Frame, FrameKind};
-use crate::{Class, ClassRef, Handle, MethodRef, Result, Thread, invoke, java, metaspace};
+use crate::{Class, ClassRef, Handle, MethodRef, Result, Thread, invoke, java, metaspace, vm};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 use vmd_heap::access::Barriers;
@@ -49,6 +49,18 @@ fn unwind(mut record: *mut Record) -> Exit {
     Exit { value: 0, record }
 }
 
+/// Does what made a method's prologue turn its call away, unless that was the stack.
+#[cold]
+fn before_call(thread: &Thread, method: MethodRef, arguments: *mut u64) -> Result<()> {
+    thread.within_frame(&mut Frame::outside_interpreter(FrameKind::Arguments, method, arguments), || {
+        if let Some(compiler) = vm().compiler.filter(|_| method.compilation.countdown.load(Relaxed) < 0) {
+            method.compilation.countdown.store(i32::MAX, Relaxed);
+            compiler.code_is_hot(thread, method);
+        }
+        thread.poll()
+    })
+}
+
 /// # Safety
 /// `registers` are the first arguments of a call of `method`; the rest follow `record`.
 pub unsafe extern "sysv64" fn call(
@@ -59,8 +71,8 @@ pub unsafe extern "sysv64" fn call(
 ) -> Exit {
     let run = |slots: *mut u64| {
         anchored(thread, record, || {
-            let mut arguments = Frame::outside_interpreter(FrameKind::Arguments, method, slots);
-            if thread.poll_requested() && thread.within_frame(&mut arguments, || thread.poll()).is_err() {
+            let is_due = thread.poll_requested() || method.compilation.countdown.load(Relaxed) < 0;
+            if is_due && before_call(thread, method, slots).is_err() {
                 return 0;
             }
             // SAFETY: the slots hold the arguments, which the caller's frame no longer reports.

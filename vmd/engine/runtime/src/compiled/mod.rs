@@ -29,7 +29,7 @@ use crate::{ClassRef, Handle, Method, MethodRef, Thread, World, vm};
 use arch::REGISTER_ARGUMENTS;
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU16, AtomicU32};
 use vmd_heap::ObjRef;
 
 /// The interpreter reports a method's first call, and every call this many later. A power of two.
@@ -55,6 +55,9 @@ pub trait Compiler: Sync {
     /// The top frame is about to branch back to `bci`. May block. Returns code that can take over there.
     fn loop_is_warm(&self, thread: &Thread, method: MethodRef, bci: usize) -> Option<LoopEntry>;
 
+    /// The method's code has counted its [`MethodState::countdown`] down. May block.
+    fn code_is_hot(&self, thread: &Thread, method: MethodRef);
+
     /// A frame of `code` is about to go on in the interpreter. Must not reach a safepoint.
     fn trapped(&self, code: &Code, trap: Trap);
 
@@ -79,6 +82,8 @@ pub struct MethodState {
     pub is_built_in: AtomicBool,
     /// The size of the latest code for the whole method, up to what fits.
     pub machine_bytes: AtomicU16,
+    /// Code that may be worth improving counts its calls down here, and calls the runtime once this is negative.
+    pub countdown: AtomicI32,
     /// Caches [`second_halves`], with `KNOWN`.
     second_halves: AtomicU32,
 }

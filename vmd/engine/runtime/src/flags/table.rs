@@ -128,7 +128,7 @@ declare_flags! {
     /// Interpret methods until they are hot. When off (`-Xcomp`), each is compiled before its first call.
     USE_INTERPRETER: bool UseInterpreter = true, product;
     /// How many calls make a method hot. Eight iterations of its loops count as one.
-    COMPILE_THRESHOLD: intx CompileThreshold = 2000, in 0..=1_000_000_000, product;
+    COMPILE_THRESHOLD: intx CompileThreshold = 1000, in 0..=1_000_000_000, product;
     /// Go on interpreting while a method is compiled (off with `-Xbatch`).
     BACKGROUND_COMPILATION: bool BackgroundCompilation = true, product;
     /// Move a running loop into compiled code.

@@ -88,11 +88,9 @@ pub extern "C" fn array_copy(source: Option<ObjRef>, from: i32, target: Option<O
     let (Some(source), Some(target), true) = (source, target, from | to | length >= 0) else { return REFUSED };
     let (from, to, length, shape) = (from as usize, to as usize, length as usize, source.shape());
     let is_same_class = source.class_word() == target.class_word();
-    if !shape.is_array()
-        || !is_same_class && (shape.kind() != ShapeKind::ObjectArray || target.shape().kind() != ShapeKind::ObjectArray)
-    {
-        return REFUSED;
-    } else if from + length > source.array_length() || to + length > target.array_length() {
+    let hold_objects = || shape.kind() == ShapeKind::ObjectArray && target.shape().kind() == ShapeKind::ObjectArray;
+    let are_alike = shape.is_array() && (is_same_class || hold_objects());
+    if !are_alike || from + length > source.array_length() || to + length > target.array_length() {
         return REFUSED;
     }
     // SAFETY: both are arrays of one kind, and the ranges lie in them.
