@@ -138,3 +138,11 @@ mod needs_root {
         thread::scope(|scope| drop(scope.spawn(client)));
     }
 }
+
+#[test]
+fn the_daemon_finds_the_leak_of_a_service() {
+    let sandbox = Sandbox::serving("");
+    sandbox.start_ready("web", "hold 20");
+    let report = sandbox.tool("jmap -leaks web").succeeds();
+    assert!(report.contains("Suspect 1: static field Subject.kept"), "{report}");
+}

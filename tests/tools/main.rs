@@ -4,6 +4,7 @@ mod dumps;
 mod every_engine;
 mod extras;
 mod failures;
+mod jhat;
 mod needs_root;
 mod reach;
 mod support;

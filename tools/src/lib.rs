@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod jcmd;
+pub mod jhat;
 pub mod jinfo;
 pub mod jmap;
 pub mod jps;
@@ -9,5 +10,6 @@ pub mod jstack;
 pub mod jstat;
 
 mod cli;
+mod heap_report;
 mod manual;
 mod session;

@@ -40,6 +40,11 @@ impl Manual {
         self.synopses.iter().any(|synopsis| synopsis.contains("VMID")).then_some(VMID)
     }
 
+    /// jhat reads files, and asks no daemon.
+    fn environment(&self) -> &'static [Entry] {
+        if self.name == "jhat" { &[("TMPDIR", "where a gzipped dump is unpacked")] } else { ENVIRONMENT }
+    }
+
     pub fn help(&self) -> String {
         let mut text = format!("{}: {}\n\nUsage:\n", self.name, self.summary);
         text.extend(self.synopses.iter().map(|synopsis| format!("  {} {synopsis}\n", self.name)));
@@ -48,7 +53,7 @@ impl Manual {
         text += "\nOptions:\n";
         text.extend(self.all_options().map(line));
         text += "\nEnvironment:\n";
-        text.extend(ENVIRONMENT.iter().map(line));
+        text.extend(self.environment().iter().map(line));
         text
     }
 
@@ -63,7 +68,7 @@ impl Manual {
         page += ".SH OPTIONS\n";
         page.extend(self.all_options().map(item));
         page += ".SH ENVIRONMENT\n";
-        page.extend(ENVIRONMENT.iter().map(item));
+        page.extend(self.environment().iter().map(item));
         page +=
             ".SH EXIT STATUS\n0 on success. On a failure 1, with one line on standard error that names the cause.\n";
         page.replace('-', "\\-")

@@ -36,6 +36,10 @@ fn every_tool_works(jvm: &mut Jvm) {
     let dump = jvm.path("heap.hprof");
     ours(&format!("jmap -dump:file={dump} {pid}"));
     assert_eq!((nodes_in_dump(&dump), fs::metadata(&dump).unwrap().uid()), (NODES, 0));
+    assert_eq!(
+        find(&ours_json(&format!("jmap -leaks {pid}"))[0]["classes"], "class", "Target$Node")["instances"],
+        NODES
+    );
     jvm.assert_undisturbed();
 }
 

@@ -3,6 +3,7 @@
 mod dump;
 mod heap;
 mod histogram;
+mod leaks;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -28,6 +29,7 @@ const MANUAL: Manual = Manual {
         ("-dump:file=FILE", "write an HPROF dump to FILE, on this machine; also takes live, all and format=b"),
         ("-dump:gz=LEVEL", "compress it with gzip, from 1 (fast) to 9 (small)"),
         ("-dump:redact", "zero all primitive fields and arrays before the dump leaves its host"),
+        ("-leaks", "collect, dump and analyse on the VM's host, and print what jhat --report would"),
         ("-heap", "the heap's configuration and use"),
         ("-finalizerinfo", "the objects that await finalization"),
         ("-clstats", "statistics of each class loader"),
@@ -52,7 +54,9 @@ async fn run(arguments: Arguments) -> Result {
         arguments.words.iter().map(String::as_str).partition(|word| word.starts_with('-'));
     let force = options.contains(&"-F");
     options.retain(|option| *option != "-F");
-    let [option] = options[..] else { return usage("choose one of -histo, -dump, -heap, -finalizerinfo and -clstats") };
+    let [option] = options[..] else {
+        return usage("choose one of -histo, -dump, -leaks, -heap, -finalizerinfo and -clstats");
+    };
     let subject = match operands[..] {
         [vmid] => Subject::Vm { vmid, force },
         [executable, core] => Subject::Core { executable: Path::new(executable), core: Path::new(core) },
@@ -65,6 +69,7 @@ async fn run(arguments: Arguments) -> Result {
     let (kind, inspection) = match (name, option) {
         ("-histo", _) => return histogram::run(histogram::Options::parse(settings)?, subject, json).await,
         ("-dump", _) => return dump::run(dump::Options::parse(settings)?, subject, json).await,
+        (_, "-leaks") => return leaks::run(subject, json).await,
         (_, "-heap") => (Kind::HeapSummary, Inspection::HeapSummary),
         (_, "-finalizerinfo") => (Kind::Finalizers, Inspection::Finalizers),
         (_, "-clstats" | "-permstat") => (Kind::ClassLoaders, Inspection::ClassLoaders),

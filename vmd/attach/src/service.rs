@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
+use tokio::sync::Semaphore;
 use tokio::time::MissedTickBehavior;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
@@ -17,7 +18,7 @@ use crate::error::Error;
 use crate::outside::{self, Inspection};
 use crate::socket::{Patience, Target};
 use crate::spool::{DumpLimits, Spool};
-use crate::{Caller, History, Host, busy, discovery, parse, transfer};
+use crate::{Caller, History, Host, busy, discovery, leaks, parse, transfer};
 
 const MAX_COUNTER_NAMES: usize = 1024;
 const MAX_SAMPLE_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -30,11 +31,17 @@ type Reply<T> = Result<Response<T>, Status>;
 pub struct AttachService {
     host: Arc<dyn Host>,
     spool: Arc<Spool>,
+    /// An analysis takes about as much memory as its dump has bytes, so these are limited as dumps are.
+    analyses: Arc<Semaphore>,
 }
 
 impl AttachService {
     pub fn new(host: Arc<dyn Host>, limits: DumpLimits) -> Self {
-        Self { host, spool: Arc::new(Spool::new(limits)) }
+        Self {
+            host,
+            analyses: Arc::new(Semaphore::new(limits.concurrent.min(Semaphore::MAX_PERMITS))),
+            spool: Arc::new(Spool::new(limits)),
+        }
     }
 
     /// Sets where VMs write their dumps, in place of `/var/tmp` and `/tmp`. A dump goes to the first directory that,
@@ -328,6 +335,20 @@ impl Attach for AttachService {
         // The caller need not wait while the file system frees the blocks.
         tokio::task::spawn_blocking(|| drop(dump));
         Ok(Response::new(ReleaseHeapDumpResponse {}))
+    }
+
+    async fn find_leaks(&self, request: Request<FindLeaksRequest>) -> Reply<HeapReport> {
+        let (request, caller) = split(request);
+        let place = Arc::clone(&self.analyses).try_acquire_owned().map_err(|_| {
+            let limit = self.spool.limits.concurrent;
+            Error::Limit(format!("the limit of {limit} concurrent heap analyses is reached: try again later"))
+        })?;
+        let spool = Arc::clone(&self.spool);
+        self.answer((request.vm, caller), move |target| {
+            let _place = place;
+            leaks::find(&spool, &target)
+        })
+        .await
     }
 
     async fn run_command(&self, request: Request<RunCommandRequest>) -> Reply<RunCommandResponse> {

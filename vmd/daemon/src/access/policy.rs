@@ -32,6 +32,7 @@ const RULES: &[(&str, Role, Noted)] = &[
     ("/vmd.v1.Attach/DumpHeap", Diagnose, Target),
     ("/vmd.v1.Attach/ResumeHeapDump", Diagnose, Nothing),
     ("/vmd.v1.Attach/ReleaseHeapDump", Diagnose, Nothing),
+    ("/vmd.v1.Attach/FindLeaks", Diagnose, Target),
     ("/vmd.v1.Attach/SetFlag", Admin, TargetAndWord),
     ("/vmd.v1.Attach/RunCommand", Admin, TargetAndWord),
     ("/vmd.v1.Services/GetService", Monitor, Target),
