@@ -68,7 +68,7 @@ fn a_service_starts_restarts_stops_and_goes(sandbox: &Sandbox) {
 }
 
 fn output_and_exit_status_are_kept(sandbox: &Sandbox) {
-    for (name, status, state) in [("good", 0, "exited"), ("bad", 3, "failed")] {
+    for (name, status, state) in [("good", 0, "exited"), ("one", 1, "failed"), ("bad", 3, "failed")] {
         sandbox.start(name, &format!("exit {status}"));
         assert_eq!(sandbox.wait(name), status);
         assert_eq!(sandbox.service(name)["state"], state);
@@ -84,12 +84,14 @@ fn a_bad_program_says_what_is_wrong(sandbox: &Sandbox) {
         ("jar", "-jar bad.jar", "bad.jar"),
         ("flag", "-XX:+Nonsense A", "Nonsense"),
     ] {
-        let start = sandbox.vmd(&format!("start {name} --engine {} -- {args}", sandbox.engine)).output().unwrap();
+        let mut start = sandbox.vmd(&format!("start {name} --engine {} -- {args}", sandbox.engine));
         // An unknown flag ends the VM before it is up; on a slow machine the others may come too late for `start`.
-        assert!(
-            start.status.success() && (name != "flag" || String::from_utf8_lossy(&start.stderr).contains(cause)),
-            "{start:?}"
-        );
+        if name == "flag" {
+            start.fails_with(cause);
+        } else {
+            let start = start.output().unwrap();
+            assert_eq!(start.status.success(), !String::from_utf8_lossy(&start.stderr).contains(cause), "{start:?}");
+        }
         assert_eq!(sandbox.wait(name), 1);
         sandbox.output_with(name, cause);
     }

@@ -91,17 +91,39 @@ impl Start {
     }
 }
 
-/// The VM did start, so its having failed already is no failure of the command. But it should not go unseen.
+/// The line in which the `java` launcher says why it ran no program. Its exit status, 1, could be any program's.
+fn launcher_complaint(log: &str) -> Option<&str> {
+    const CAUSES: [&str; 7] = [
+        "Error: Could not find or load main class ",
+        "Error: Main method not found in class ",
+        "Error: Invalid or corrupt jarfile ",
+        "Error: Unable to access jarfile ",
+        "no main manifest attribute, in ",
+        "Unrecognized VM option ",
+        "Unrecognized option: ",
+    ];
+    const SUMMARIES: [&str; 2] =
+        ["Error: Could not create the Java Virtual Machine", "Error occurred during initialization of VM"];
+    let find = |starts: &[&str]| log.lines().rfind(|line| starts.iter().any(|start| line.starts_with(start)));
+    find(&CAUSES).or_else(|| find(&SUMMARIES))
+}
+
+/// A program that ran and has failed already is no failure of the command, but it should not go unseen.
 async fn announce(daemon: &mut Client, service: v1::Service) -> Result<()> {
-    writeln!(stdout(), "{}", service.pid)?;
-    if let (None, Some(exit)) = (service.uptime, service.last_exit)
-        && exit.cause != Some(Cause::Code(0))
+    let name = service.name;
+    let failure = service.last_exit.filter(|exit| service.uptime.is_none() && exit.cause != Some(Cause::Code(0)));
+    let Some(exit) = failure else { return Ok(writeln!(stdout(), "{}", service.pid)?) };
+    let mut log = Vec::new();
+    let request = v1::StreamLogsRequest { name: name.clone(), follow: false, tail_lines: Some(5) };
+    copy_logs(daemon, request, &mut log).await?;
+    if exit.cause == Some(Cause::Code(1))
+        && let Some(complaint) = launcher_complaint(&String::from_utf8_lossy(&log))
     {
-        eprintln!("vmd: {} has already ended ({}); this is the end of its log:", service.name, output::exit(&exit));
-        let request = v1::StreamLogsRequest { name: service.name, follow: false, tail_lines: Some(5) };
-        copy_logs(daemon, request, stderr()).await?;
+        bail!("{name} did not start: {complaint} (see `vmd logs {name}`; `vmd rm -f {name}` frees the name)");
     }
-    Ok(())
+    writeln!(stdout(), "{}", service.pid)?;
+    eprintln!("vmd: {name} has already ended ({}); this is the end of its log:", output::exit(&exit));
+    Ok(stderr().write_all(&log)?)
 }
 
 async fn copy_logs(daemon: &mut Client, request: v1::StreamLogsRequest, mut out: impl Write) -> Result<()> {
