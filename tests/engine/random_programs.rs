@@ -10,12 +10,13 @@ const METHODS: usize = 5;
 /// Roughly how many statements one call may run.
 const BUDGET: usize = 400;
 
+/// The lowest thresholds also bring the second, thorough compilation within reach.
 const MODES: [&[&str]; 5] = [
     &["-Xint"],
     &["-XX:CompileThreshold=300"],
     &["-Xcomp"],
-    &["-Xbatch", "-XX:CompileThreshold=100", "-XX:-UseCompressedOops", "-Xmn256k"],
-    &["-Xbatch", "-XX:CompileThreshold=100", "-XX:+DeoptimizeALot", "-Xmn256k"],
+    &["-Xbatch", "-XX:CompileThreshold=2", "-XX:-UseCompressedOops", "-Xmn256k"],
+    &["-Xbatch", "-XX:CompileThreshold=2", "-XX:+DeoptimizeALot", "-Xmn256k"],
 ];
 
 /// In a template, `$` and a letter stand for something random: see [`Generator::fill`].

@@ -19,6 +19,8 @@ use vmd_runtime::{ClassRef, Thread, flags, mutf8};
 const STACK_BYTES: usize = 8 << 20;
 /// A method that was compiled this often gets code that guesses nothing.
 const MAX_SPECULATIONS: u8 = 16;
+/// After a compilation or a pause this long, giving memory back costs little in comparison.
+const LONG_COMPILATION: Duration = Duration::from_millis(8);
 const IDLE_TIME: Duration = Duration::from_secs(2);
 /// With `DeoptimizeALot`, all code is invalidated whenever the compiler has been idle this long.
 const STRESS_INTERVAL: Duration = Duration::from_millis(20);
@@ -139,6 +141,15 @@ fn start_worker() -> bool {
         .is_ok()
 }
 
+/// Cranelift keeps the buffers of its largest function, and the allocator keeps whatever was freed.
+fn release_memory(thread: &Thread, backend: &mut Result<Backend>) {
+    thread.blocked(|| {
+        *backend = Backend::new();
+        // SAFETY: it only returns free memory to the kernel.
+        unsafe { libc::malloc_trim(0) };
+    });
+}
+
 /// Waits for a request. A pause in the work is the time to give memory back, or to invalidate code under stress.
 fn next_request(thread: &Thread, backend: &mut Result<Backend>) -> Request {
     let stresses = flags::DEOPTIMIZE_A_LOT.get();
@@ -148,9 +159,7 @@ fn next_request(thread: &Thread, backend: &mut Result<Backend>) -> Request {
     if stresses {
         compiled::invalidate(thread, &compiled::valid_code());
     } else {
-        *backend = Backend::new();
-        // SAFETY: it only returns free memory to the kernel.
-        thread.blocked(|| unsafe { libc::malloc_trim(0) });
+        release_memory(thread, backend);
     }
     std::iter::repeat_with(|| jit().queue.take(thread, Duration::MAX)).flatten().next().expect("it never ends")
 }
@@ -180,6 +189,9 @@ fn work(thread: &'static Thread) {
             state.flags.fetch_or(if task.is_thorough { TOO_LARGE } else { 0 }, Relaxed);
         }
         jit().queue.finish(unit, outcome.is_err() && !task.is_thorough);
+        if started.elapsed() >= LONG_COMPILATION {
+            release_memory(thread, &mut backend);
+        }
     }
 }
 
