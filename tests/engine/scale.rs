@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 static CLASSES: LazyLock<String> = LazyLock::new(|| support::compile("engine/scale").display().to_string());
 
 fn run(program: &str, count: &str) -> String {
-    let outcome = support::run(ENGINE, ["-Xmx16m", "-XX:MaxMetaspaceSize=32m", "-cp", &CLASSES, program, count]);
+    // Interpreted, since one late compilation takes more memory than the leaks that these tests look for.
+    let outcome =
+        support::run(ENGINE, ["-Xint", "-Xmx16m", "-XX:MaxMetaspaceSize=32m", "-cp", &CLASSES, program, count]);
     assert_eq!(outcome.status, Some(0), "{outcome:?}");
     outcome.stdout
 }
