@@ -1,6 +1,7 @@
 //! Where a daemon is, and how to connect to it.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -16,6 +17,8 @@ pub type Connection = BoxCloneSyncService<http::Request<Body>, http::Response<Bo
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// HTTP/2's default of 16 KB would cut each chunk of a heap dump into dozens of writes.
+const MAX_FRAME_BYTES: u32 = 512 << 10;
 
 /// The user's state directory: `$VMD_STATE_DIR`, else `/var/lib/vmd` for root, else `$XDG_STATE_HOME/vmd`, else
 /// `~/.local/state/vmd`.
@@ -53,6 +56,12 @@ impl Address {
     /// The socket of the user's local daemon, which may not be running.
     pub fn local() -> Result<Self, ClientError> {
         Ok(Self::Unix(socket_path(&default_state_dir()?)))
+    }
+
+    /// Whether bytes sent there may leave this machine.
+    pub(crate) fn crosses_network(&self) -> bool {
+        let Self::Tcp { host, .. } = self else { return false };
+        host != "localhost" && !host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 }
 
@@ -144,7 +153,7 @@ pub async fn connect(address: &Address) -> Result<Connection, ClientError> {
             (endpoint.tls_config(tls).map_err(failed)?, Some(token))
         }
     };
-    let channel = tokio::time::timeout(CONNECT_TIMEOUT, endpoint.connect())
+    let channel = tokio::time::timeout(CONNECT_TIMEOUT, endpoint.max_frame_size(MAX_FRAME_BYTES).connect())
         .await
         .map_err(|_| connect_error(address, &io::Error::from(io::ErrorKind::TimedOut)))?
         .map_err(failed)?;

@@ -15,6 +15,7 @@ use crate::client::{self, Address, Connection, VmId};
 pub(crate) struct Session {
     pub client: AttachClient<Connection>,
     pub over_tcp: bool,
+    pub crosses_network: bool,
 }
 
 /// Where on this machine a dump is wanted.
@@ -36,7 +37,8 @@ impl Session {
         let connection = client::connect_default(address.as_ref()).await?.unwrap_or_else(|| in_process(destination));
         // A reply holds the VM's text and, about twice more, what was parsed from it.
         let client = AttachClient::new(connection).max_decoding_message_size(4 * MAX_REPLY_BYTES);
-        Ok(Self { client, over_tcp: matches!(address, Some(Address::Tcp { .. })) })
+        let crosses_network = address.as_ref().is_some_and(Address::crosses_network);
+        Ok(Self { client, over_tcp: matches!(address, Some(Address::Tcp { .. })), crosses_network })
     }
 
     pub async fn list(&mut self, all: bool, matching: &str) -> Result<Vec<Vm>> {

@@ -93,7 +93,7 @@ pub(super) async fn run(options: Options, subject: Subject<'_>, json: bool) -> R
             let replaceable = options.gzip_level.is_none().then(|| partial.path());
             let session =
                 Session::open_for_dump(id.address.as_ref(), Some(Destination { directory, replaceable })).await?;
-            let (live, redact, compress) = (options.live, options.redact, session.over_tcp);
+            let (live, redact, compress) = (options.live, options.redact, session.crosses_network);
             let request = DumpHeapRequest { vm: id.vm, live, compress, force, redact };
             let mut download = Download::new(session, path, &partial, &mut output);
             let result = tokio::select! {

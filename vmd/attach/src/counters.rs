@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use nix::fcntl::OFlag;
-use vmd_perfdata::{Snapshot, Value};
+use vmd_perfdata::{FormatError, Selection, Snapshot, Value};
 use vmd_proto::v1::{Counter, CounterSample, counter};
 
 use crate::Caller;
@@ -115,18 +115,32 @@ impl CounterFile {
     }
 
     pub(crate) fn with_snapshot<T>(&self, read: impl FnOnce(&Snapshot<'_>) -> T) -> Result<T> {
+        self.parse_with(|bytes| Ok(read(&Snapshot::parse(bytes)?)))
+    }
+
+    fn parse_with<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T, FormatError>) -> Result<T> {
         let mut bytes = vec![0; self.size];
         let length = self.read(&mut bytes);
         if self.handle.as_ref().is_some_and(Handle::has_exited) {
             return Err(Error::NoProcess(self.pid));
         }
-        let snapshot = length.and_then(|length| Snapshot::parse(&bytes[..length]).map_err(io::Error::other));
-        Ok(read(&snapshot.cannot(|| "read the counters".to_owned())?))
+        let parsed = length.and_then(|length| parse(&bytes[..length]).map_err(io::Error::other));
+        parsed.cannot(|| "read the counters".to_owned())
     }
 
     /// Reads the counters that `names` selects, as in `StreamCountersRequest`. Fails with [`Error::NoProcess`] once
     /// the VM has ended.
     pub fn sample(&self, names: &[String], caller: &Caller) -> Result<CounterSample> {
+        self.sample_again(&mut Selection::default(), names, caller)
+    }
+
+    /// As [`Self::sample`], and cheaper when `selection` comes from an earlier call with the same names.
+    pub(crate) fn sample_again(
+        &self,
+        selection: &mut Selection,
+        names: &[String],
+        caller: &Caller,
+    ) -> Result<CounterSample> {
         let convert = |found: &vmd_perfdata::Counter<'_>| Counter {
             name: found.name.to_owned(),
             value: Some(match found.value {
@@ -137,14 +151,10 @@ impl CounterFile {
             variability: found.variability as i32,
             supported: found.supported,
         };
-        let mut counters: Vec<_> = self.with_snapshot(|snapshot| {
-            snapshot
-                .counters
-                .iter()
-                .chain(&snapshot.prologue)
-                .filter(|found| selects(names, found.name))
-                .map(convert)
-                .collect()
+        let mut counters: Vec<_> = self.parse_with(|bytes| {
+            let snapshot = selection.parse(bytes, |name| selects(names, name))?;
+            let prologue = snapshot.prologue.iter().filter(|found| selects(names, found.name));
+            Ok(snapshot.counters.iter().chain(prologue).map(convert).collect())
         })?;
         if caller.hide_arguments {
             hide_arguments(&mut counters);

@@ -145,7 +145,9 @@ fn live_samples(file: CounterFile, request: StreamCountersRequest, caller: Calle
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     ticks.reset();
     let later = stream::poll_fn(move |context| ticks.poll_tick(context).map(|_| Some(())));
-    let samples = stream::iter([()]).chain(later).take(count).map(move |()| file.sample(&request.names, &caller));
+    let mut selection = vmd_perfdata::Selection::default();
+    let sample = move |()| file.sample_again(&mut selection, &request.names, &caller);
+    let samples = stream::iter([()]).chain(later).take(count).map(sample);
     let until_exit = samples.take_while(|sample| std::future::ready(!matches!(sample, Err(Error::NoProcess(_)))));
     Box::pin(until_exit.map(|sample| sample.map_err(Status::from)))
 }

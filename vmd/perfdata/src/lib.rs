@@ -12,7 +12,7 @@
 mod reader;
 mod writer;
 
-pub use reader::{Counter, FormatError, Snapshot, Value};
+pub use reader::{Counter, FormatError, Selection, Snapshot, Value};
 pub use writer::{DEFAULT_SIZE, LongCounter, PerfMemory, StringCounter};
 
 const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::{MAGIC, MAJOR_VERSION, Unit, Variability, entry, prologue};
 
@@ -55,26 +56,13 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     /// Parses a whole file. Counters that are neither a long nor a string are left out, as the JDK's tools do.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, FormatError> {
-        if bytes.len() < prologue::SIZE || !bytes.starts_with(&MAGIC) {
-            return Err(FormatError::NotACounterFile);
-        }
-        if bytes[prologue::MAJOR] != MAJOR_VERSION {
-            return Err(FormatError::UnknownVersion(bytes[prologue::MAJOR]));
-        }
-        let file = Fields { bytes, little_endian: bytes[prologue::BYTE_ORDER] != 0 };
-        let mut offset = file.size(prologue::FIRST_ENTRY).ok_or(FormatError::NotACounterFile)?;
-        let mut counters = Vec::new();
-        for _ in 0..file.size(prologue::COUNT).ok_or(FormatError::NotACounterFile)? {
-            let damaged = FormatError::BadEntry { offset };
-            let length = file.size(offset).ok_or(damaged)?;
-            // HotSpot counts an entry before it fills it in.
-            if length == 0 {
-                break;
-            }
-            let bytes = bytes.get(offset..offset + length).filter(|_| length >= entry::HEADER_SIZE).ok_or(damaged)?;
-            counters.extend(Fields { bytes, ..file }.counter());
-            offset += length;
-        }
+        let file = Fields::of_file(bytes)?;
+        Ok(Self::of_entries(file, &file.entries()?))
+    }
+
+    fn of_entries(file: Fields<'a>, entries: &[Range<usize>]) -> Self {
+        let bytes = file.bytes;
+        let counters = entries.iter().filter_map(|entry| file.counter_at(entry)).collect();
         let size = |offset| file.size(offset).unwrap_or(0) as i64;
         let fields = [
             ("sun.perfdata.majorVersion", MAJOR_VERSION.into(), Unit::None, Variability::Constant),
@@ -91,7 +79,7 @@ impl<'a> Snapshot<'a> {
             variability,
             supported: false,
         };
-        Ok(Self { accessible: bytes[prologue::ACCESSIBLE] != 0, counters, prologue: fields.map(counter) })
+        Self { accessible: bytes[prologue::ACCESSIBLE] != 0, counters, prologue: fields.map(counter) }
     }
 
     /// The value of the counter with this name.
@@ -116,6 +104,28 @@ impl<'a> Snapshot<'a> {
     }
 }
 
+/// Remembers where some counters lie, so that repeated readings of one file parse only those.
+#[derive(Debug, Default)]
+pub struct Selection {
+    /// As it was when `entries` were found. It changes whenever a counter is added.
+    prologue: [u8; prologue::SIZE],
+    entries: Vec<Range<usize>>,
+}
+
+impl Selection {
+    /// Like [`Snapshot::parse`], with only the counters that are `wanted`, which must be the same on every call.
+    pub fn parse<'a>(&mut self, bytes: &'a [u8], wanted: impl Fn(&str) -> bool) -> Result<Snapshot<'a>, FormatError> {
+        let file = Fields::of_file(bytes)?;
+        if !bytes.starts_with(&self.prologue) {
+            self.entries = file.entries()?;
+            self.entries.retain(|entry| file.counter_at(entry).is_some_and(|counter| wanted(counter.name)));
+            self.entries.shrink_to_fit();
+            self.prologue.copy_from_slice(&bytes[..prologue::SIZE]);
+        }
+        Ok(Snapshot::of_entries(file, &self.entries))
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Fields<'a> {
     bytes: &'a [u8],
@@ -123,6 +133,39 @@ struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    fn of_file(bytes: &'a [u8]) -> Result<Self, FormatError> {
+        if bytes.len() < prologue::SIZE || !bytes.starts_with(&MAGIC) {
+            return Err(FormatError::NotACounterFile);
+        }
+        if bytes[prologue::MAJOR] != MAJOR_VERSION {
+            return Err(FormatError::UnknownVersion(bytes[prologue::MAJOR]));
+        }
+        Ok(Self { bytes, little_endian: bytes[prologue::BYTE_ORDER] != 0 })
+    }
+
+    fn entries(self) -> Result<Vec<Range<usize>>, FormatError> {
+        let mut offset = self.size(prologue::FIRST_ENTRY).ok_or(FormatError::NotACounterFile)?;
+        let mut entries = Vec::new();
+        for _ in 0..self.size(prologue::COUNT).ok_or(FormatError::NotACounterFile)? {
+            let damaged = FormatError::BadEntry { offset };
+            let length = self.size(offset).ok_or(damaged)?;
+            // HotSpot counts an entry before it fills it in.
+            if length == 0 {
+                break;
+            }
+            if length < entry::HEADER_SIZE || offset + length > self.bytes.len() {
+                return Err(damaged);
+            }
+            entries.push(offset..offset + length);
+            offset += length;
+        }
+        Ok(entries)
+    }
+
+    fn counter_at(self, entry: &Range<usize>) -> Option<Counter<'a>> {
+        Self { bytes: self.bytes.get(entry.clone())?, ..self }.counter()
+    }
+
     fn size(self, offset: usize) -> Option<usize> {
         let field = *self.bytes.get(offset..)?.first_chunk()?;
         usize::try_from(if self.little_endian { i32::from_le_bytes(field) } else { i32::from_be_bytes(field) }).ok()

@@ -25,6 +25,22 @@ fn written_counters_read_back() {
 }
 
 #[test]
+fn a_selection_follows_values_and_added_counters() {
+    let memory = sample();
+    let mut selection = Selection::default();
+    let mut read = || {
+        let bytes = memory.to_bytes();
+        let snapshot = selection.parse(&bytes, |name| name.starts_with("java.")).unwrap();
+        snapshot.counters.iter().map(|counter| format!("{} {:?}", counter.name, counter.value)).collect::<Vec<_>>()
+    };
+    assert_eq!(read(), ["java.threads.live Long(7)"]);
+    let added = memory.add_long("java.cls.loadedClasses", Unit::Events, Variability::Monotonic, 1);
+    assert_eq!(read()[1..], ["java.cls.loadedClasses Long(1)"]);
+    added.add(1);
+    assert_eq!(read()[1..], ["java.cls.loadedClasses Long(2)"]);
+}
+
+#[test]
 fn counters_past_the_end_work_unpublished() {
     let memory = PerfMemory::private(4096).unwrap();
     let add = |index| memory.add_long(&format!("n{index:03}"), Unit::Events, Variability::Monotonic, index);
