@@ -129,9 +129,9 @@ fn running_threads_show_where_they_are() {
         let own = top_frame(&ours(&format!("jstack {}", jvm.pid)), "spinner").unwrap();
         let dumps: Vec<_> = (0..10).map(|_| ours(&format!("jstack -F {}", jvm.pid))).collect();
         for dump in &dumps {
-            // Between its calls, compiled code has no record of its line.
+            // The interpreter's place is in some register, and cannot always be told from the others.
             let top = top_frame(dump, "spinner").unwrap();
-            assert!(top == own || top == "\tat Target.spin(Target.java)", "{top}");
+            assert!(top == own || option == "-Xint" && top == "\tat Target.spin(Target.java)", "{top}");
             let hot = stack_of(dump, "hot");
             assert!(hot.matches("Target.heat(").count() == 1 && hot.contains("Thread.run("), "{hot}");
         }

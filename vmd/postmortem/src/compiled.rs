@@ -29,37 +29,57 @@ impl Vm {
         ensure(index < count, "compiled code names an entry that it lacks").map(|()| first + index * size)
     }
 
-    fn site(&self, code: u64, return_address: u64) -> Result<Option<u64>> {
-        let (memory, table) = (&self.memory, &self.table);
-        let wanted = return_address.wrapping_sub(memory.u64(code, table.code_start)?);
-        let (first, count) = self.vector(code, table.code_sites, MAX_TABLE)?;
-        let (mut low, mut high) = (0, count);
+    /// The last item of a table in the order of offsets whose own is at most `offset`, and that offset.
+    fn last_up_to(&self, code: u64, [list, size, key]: [u64; 3], offset: u64) -> Result<Option<(u64, u64)>> {
+        let (first, count) = self.vector(code, list, MAX_TABLE)?;
+        let (mut low, mut high, mut last) = (0, count, None);
         while low < high {
             let middle = low.midpoint(high);
-            let site = first + middle * table.site_size;
-            match memory.u32(site, table.site_return)?.cmp(&wanted) {
-                std::cmp::Ordering::Less => low = middle + 1,
-                std::cmp::Ordering::Greater => high = middle,
-                std::cmp::Ordering::Equal => return Ok(Some(site)),
+            match self.memory.u32(first + middle * size, key)? {
+                found if found <= offset => (low, last) = (middle + 1, Some((first + middle * size, found))),
+                _ => high = middle,
             }
         }
-        Ok(None)
+        Ok(last)
     }
 
-    /// Adds the methods of one frame, innermost first. Only a call says which are inlined there, on what line and with
-    /// which locks; anywhere else just the outermost is known.
+    /// Adds the methods of a frame that is in no call, innermost first. Their locks are not known.
+    fn add_running(&self, stack: &mut Stack, code: u64, offset: u64, slots: Range<u64>) -> Result<()> {
+        let (memory, table, position) = (&self.memory, &self.table, Some(slots.start));
+        let positions = [table.code_positions, table.position_size, table.position_offset];
+        let (mut inlining, mut bci) = match self.last_up_to(code, positions, offset)? {
+            Some((at, _)) => (memory.u16(at, table.position_inlining)?, memory.u16(at, table.position_bci)?),
+            None => (0, 0),
+        };
+        let mut push = |method, bci, tier, slots| {
+            let method = self.method(method)?;
+            let line = self.lines(&method)?.and_then(|lines| lines.at(bci));
+            stack.push(self, Frame { method, line, monitors: Vec::new(), tier, slots, position })
+        };
+        while inlining != 0 {
+            let inlined = self.item(code, table.code_inlinings, inlining - 1, table.inlining_size)?;
+            push(memory.pointer(inlined, table.inlining_method)?, bci, Tier::Inlined, 0..0)?;
+            let caller = memory.u16(inlined, table.inlining_caller)?;
+            ensure(caller < inlining, "a method is inlined in a later one")?;
+            (inlining, bci) = (caller, memory.u16(inlined, table.inlining_bci)?);
+        }
+        push(memory.pointer(code, table.code_method)?, bci, Tier::Compiled, slots)
+    }
+
+    /// Adds the methods of one frame, innermost first. `is_call` if a call returns to `pc`.
     pub(crate) fn add_compiled(
         &self,
         stack: &mut Stack,
         code: u64,
-        call: Option<u64>,
+        pc: u64,
+        is_call: bool,
         slots: Range<u64>,
     ) -> Result<()> {
         let (memory, table, position) = (&self.memory, &self.table, Some(slots.start));
-        let Some(site) = call.map_or(Ok(None), |return_address| self.site(code, return_address))? else {
-            let method = self.method(memory.pointer(code, table.code_method)?)?;
-            return stack
-                .push(self, Frame { method, line: None, monitors: Vec::new(), tier: Tier::Compiled, slots, position });
+        let offset = pc.wrapping_sub(memory.u64(code, table.code_start)?);
+        let site = self.last_up_to(code, [table.code_sites, table.site_size, table.site_return], offset)?;
+        let Some((site, _)) = site.filter(|(_, returns_to)| is_call && *returns_to == offset) else {
+            return self.add_running(stack, code, offset.saturating_sub(is_call.into()), slots);
         };
         let mut source = memory.u32(site, table.site_first_source)? + memory.u8(site, table.site_operands)?;
         let mut next = Some(memory.u32(site, table.site_scope)?);

@@ -123,8 +123,13 @@ impl Vm {
     fn add_unlisted(&self, stack: &mut Stack, native: &[NativeFrame], limit: u64) -> Result<()> {
         for frame in native.iter().take_while(|frame| frame.stack_pointer < limit) {
             if let Some(code) = self.code_at(frame.pc)? {
-                let call = Some(frame.pc).filter(|_| !frame.is_interrupted);
-                self.add_compiled(stack, code, call, frame.stack_pointer..frame.frame_pointer)?;
+                self.add_compiled(
+                    stack,
+                    code,
+                    frame.pc,
+                    !frame.is_interrupted,
+                    frame.stack_pointer..frame.frame_pointer,
+                )?;
             }
         }
         Ok(())
@@ -135,7 +140,7 @@ impl Vm {
         while !stack.is_full() {
             let (caller, return_address) = (self.memory.u64(record, 0)?, self.memory.u64(record, 8)?);
             let Some(code) = self.code_at(return_address)? else { break };
-            self.add_compiled(stack, code, Some(return_address), record + RECORD_BYTES..caller)?;
+            self.add_compiled(stack, code, return_address, true, record + RECORD_BYTES..caller)?;
             record = caller;
         }
         Ok(())

@@ -57,7 +57,9 @@ table! {
         held_size held_object held_frame
         frame_previous frame_method frame_kind frame_advance frame_pc frame_sp frame_locals
         kind_interpreted kind_native kind_arguments kind_anchor
-        code_granule code_method code_start code_entry code_sites code_scopes code_sources code_words
+        code_granule code_method code_start code_sites code_scopes code_sources code_words
+        code_frame_start code_positions code_inlinings position_size position_offset position_inlining position_bci
+        inlining_size inlining_method inlining_caller inlining_bci
         site_size site_return site_scope site_first_source site_operands
         scope_size scope_method scope_caller scope_bci scope_locals scope_stack scope_locks
         source_size source_operand source_is_root source_is_slot

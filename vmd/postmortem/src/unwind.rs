@@ -110,8 +110,9 @@ impl Vm {
                 |slot: &u64| matches!(self.memory.u64(*slot, 0).and_then(|pc| self.code_at(pc)), Ok(Some(_)));
             return (top..frame.frame_pointer).step_by(8).take(STUB_PUSHES + 1).find(returns_to_code);
         };
-        // A method begins with `push rbp; mov rbp, rsp`.
-        match frame.pc.saturating_sub(self.memory.u64(code, self.table.code_entry).ok()?) {
+        // A frame begins with `push rbp; mov rbp, rsp`.
+        let offset = frame.pc.wrapping_sub(self.memory.u64(code, self.table.code_start).ok()?);
+        match offset.saturating_sub(self.memory.u32(code, self.table.code_frame_start).ok()?) {
             0 => Some(top),
             1 => top.checked_add(8),
             _ => None,

@@ -85,7 +85,8 @@ fn serve(thread: &Thread, mut stream: &UnixStream) -> io::Result<()> {
     stream.set_read_timeout(Some(PATIENCE))?;
     let reply = match thread.blocked(|| read_request(stream))? {
         None => WRONG_VERSION.to_owned(),
-        Some([operation, first, second, third]) => match perform(thread, &operation, &first, &second, &third) {
+        Some([operation, first, second, third]) => match perform(thread, stream, &operation, [&first, &second, &third])
+        {
             Ok(text) => format!("0\n{text}"),
             Err(text) => format!("-1\n{text}\n"),
         },
@@ -107,7 +108,7 @@ fn read_request(stream: impl Read) -> io::Result<Option<[String; 4]>> {
     Ok(if field()? == "1" { Some([field()?, field()?, field()?, field()?]) } else { None })
 }
 
-fn perform(thread: &Thread, operation: &str, first: &str, second: &str, third: &str) -> Reply {
+fn perform(thread: &Thread, client: &UnixStream, operation: &str, [first, second, third]: [&str; 3]) -> Reply {
     let live = |scope: &str| match scope {
         "" | "-live" => Ok(true),
         "-all" => Ok(false),
@@ -147,6 +148,7 @@ fn perform(thread: &Thread, operation: &str, first: &str, second: &str, third: &
         "jcmd" => {
             commands::execute(thread, first).map_err(|text| format!("java.lang.IllegalArgumentException: {text}"))
         }
+        "profile" => crate::profile::record(thread, client, [first, second, third]),
         "load" => Err(format!("{first} was not loaded.\nvmd-java has no tool interface (JVMTI), which agents need.")),
         _ => Err(format!("Operation {operation} not recognized!")),
     }

@@ -17,6 +17,7 @@ mod management;
 mod memory;
 mod names;
 mod out_of_memory;
+mod profile;
 pub mod settings;
 mod threads;
 mod watcher;

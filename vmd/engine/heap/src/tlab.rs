@@ -18,6 +18,8 @@ pub struct Tlab {
     retired_bytes: u64,
     /// The size last asked for; the next buffer is larger.
     pub(crate) last_size: usize,
+    /// How far the buffer really reaches beyond `end`.
+    held_back: usize,
 }
 
 impl Tlab {
@@ -25,7 +27,14 @@ impl Tlab {
     pub const END_OFFSET: usize = std::mem::offset_of!(Tlab, end);
 
     pub const fn new() -> Tlab {
-        Tlab { top: Address::NULL, end: Address::NULL, start: Address::NULL, retired_bytes: 0, last_size: 0 }
+        Tlab {
+            top: Address::NULL,
+            end: Address::NULL,
+            start: Address::NULL,
+            retired_bytes: 0,
+            last_size: 0,
+            held_back: 0,
+        }
     }
 
     /// The fast path. `bytes` is aligned. On `None`, go to [`Heap::allocate`](crate::Heap::allocate).
@@ -48,12 +57,25 @@ impl Tlab {
         self.retired_bytes += bytes as u64;
     }
 
+    /// Makes the fast path refuse once `bytes` more are allocated, so that the host can sample that allocation.
+    pub fn hold_back_beyond(&mut self, bytes: usize) {
+        self.stop_holding_back();
+        self.held_back = self.remaining().saturating_sub(bytes);
+        self.end = self.top + (self.remaining() - self.held_back);
+    }
+
+    /// The host does this before it goes to [`Heap::allocate`](crate::Heap::allocate).
+    pub fn stop_holding_back(&mut self) {
+        self.end += std::mem::take(&mut self.held_back);
+    }
+
     /// Gives up the buffer and leaves its memory walkable. A thread must do this before the host stops reporting its
     /// buffer, in a state that holds collections back.
     pub fn retire(&mut self) {
         if self.start == Address::NULL {
             return;
         }
+        self.stop_holding_back();
         let length = (self.end + FILLER_RESERVE - self.top - ARRAY_DATA_OFFSET) / size_of::<u64>();
         // SAFETY: the rest of the buffer and its reserve are unused and zero, and the filler covers exactly that.
         unsafe { ObjRef::initialize_array(self.top, memory::filler_shape(), length) };

@@ -205,6 +205,7 @@ pub(crate) fn allocate_slowly(thread: &Thread, bytes: usize, format: &dyn Fn(Add
     }
     // SAFETY: only this thread uses its buffer, and each borrow ends before a collection makes its own.
     let tlab = || unsafe { &mut *thread.tlab.get() };
+    tlab().stop_holding_back();
     let mut shortage = Shortage::Heap;
     let object = match heap.allocate(tlab(), bytes) {
         Some(memory) => Some(thread.handle(format(memory))),
@@ -226,6 +227,7 @@ pub(crate) fn allocate_slowly(thread: &Thread, bytes: usize, format: &dyn Fn(Add
             },
         ),
     };
+    let object = object.inspect(|&object| crate::sampling::allocated(thread, object, bytes));
     object.map_or_else(|| thread.throw_out_of_memory(shortage), Ok)
 }
 

@@ -28,6 +28,7 @@ pub mod objects;
 pub mod options;
 mod outline;
 mod region;
+pub mod sampling;
 pub mod strings;
 pub mod threads;
 mod vm;

@@ -19,10 +19,12 @@ struct Space {
 static SPACE: LazyLock<Mutex<Space>> = LazyLock::new(|| {
     let space = vmd_heap::reserve_metadata_space().expect("the heap has reserved it already");
     let unused = space.start.as_usize()..space.start.as_usize() + space.size;
+    START.store(unused.start, Relaxed);
     RESERVED.store(unused.len(), Relaxed);
     Mutex::new(Space { unused, free: FxHashMap::default() })
 });
 
+static START: AtomicUsize = AtomicUsize::new(0);
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
 static COMMITTED: AtomicUsize = AtomicUsize::new(0);
 static USED: AtomicUsize = AtomicUsize::new(0);
@@ -46,6 +48,12 @@ pub fn class_space_usage() -> Usage {
 pub fn usage() -> Usage {
     let (low, more) = (class_space_usage(), ELSEWHERE.load(Relaxed));
     Usage { used: low.used + more, committed: low.committed + more, reserved: low.reserved + more }
+}
+
+/// Whether these bytes are or once were part of a block, and so can be read.
+pub(crate) fn has_handed_out(bytes: Range<usize>) -> bool {
+    let start = START.load(Relaxed);
+    start <= bytes.start && bytes.end <= start + COMMITTED.load(Relaxed)
 }
 
 pub(crate) fn charge(bytes: usize) {

@@ -49,6 +49,8 @@ macro_rules! commands {
 
 commands! {
     "Compiler.codecache", Monitor, "Low", "Prints how full the code cache is.", [], |_, _| Ok(memory::code_cache_summary());
+    "Compiler.perfmap", Monitor, "Low", "Names all compiled code in /tmp/perf-PID.map, for Linux's perf.", [],
+        |_, _| vmd_runtime::compiled::write_perf_map().map(|()| String::new());
     "GC.class_histogram", Monitor, "High: stops the program for a full collection and a walk of the heap.",
         "Counts the objects and bytes of each class.",
         ["-all": Switch "Count unreachable objects too, and do not collect"],

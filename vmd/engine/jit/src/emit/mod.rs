@@ -29,6 +29,8 @@ pub struct Path {
 pub struct Emitter<'a> {
     pub graph: Graph,
     pub constants: &'a mut Constants,
+    /// Where the nodes that are added now come from.
+    pub origin: Origin,
     /// `None` in dead code, where nodes are dropped and their results are zero.
     current: Option<Path>,
     floating: FxHashMap<(Op, Kind), Value>,
@@ -40,9 +42,9 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub fn new(constants: &'a mut Constants) -> Emitter<'a> {
-        let (floating, numbered, proven, facts) = Default::default();
+        let (origin, floating, numbered, proven, facts) = Default::default();
         let mut emitter =
-            Emitter { graph: Graph::default(), constants, current: None, floating, numbered, proven, facts };
+            Emitter { graph: Graph::default(), constants, origin, current: None, floating, numbered, proven, facts };
         let block = emitter.new_block(&[], 1.0);
         emitter.current = Some(Path { block, memory: Vec::new() });
         emitter
@@ -128,7 +130,7 @@ impl<'a> Emitter<'a> {
 
     fn append(&mut self, node: Node) -> Value {
         let (op, block) = (node.op, self.block());
-        let value = self.graph.nodes.push(node);
+        let value = self.graph.nodes.push(Node { origin: self.origin, ..node });
         self.graph[block].nodes.push(value);
         if let Some(alias) = op.clobbers() {
             self.forget(alias, value);
@@ -180,6 +182,7 @@ impl<'a> Emitter<'a> {
             phis: Vec::new(),
             nodes: Vec::new(),
             end: End::Unreachable,
+            end_origin: self.origin,
             predecessors: predecessors.into(),
             dominator: dominator.unwrap_or(Block::ENTRY),
             frequency,
@@ -192,7 +195,7 @@ impl<'a> Emitter<'a> {
 
     /// Sets the current path aside.
     pub fn suspend(&mut self) -> Option<Path> {
-        self.current.take()
+        self.current.take().inspect(|path| self.graph[path.block].end_origin = self.origin)
     }
 
     pub fn resume(&mut self, path: Option<Path>) {

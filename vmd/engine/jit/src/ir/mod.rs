@@ -20,6 +20,7 @@ use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 use vmd_classfile::BasicType;
 use vmd_runtime::MethodRef;
+pub use vmd_runtime::compiled::{Inlining, Origin};
 
 macro_rules! index_types {
     ($($name:ident $prefix:literal),*) => {$(
@@ -49,11 +50,13 @@ pub struct Node {
     pub state: Option<StateId>,
     /// What holds for a reference wherever it is used.
     pub ty: RefType,
+    /// Set when it is added to a block.
+    pub origin: Origin,
 }
 
 impl Node {
     pub fn new(op: Op, kind: Kind, args: &[Value]) -> Node {
-        Node { op, kind, args: Args::from_slice(args), state: None, ty: RefType::UNKNOWN }
+        Node { op, kind, args: Args::from_slice(args), state: None, ty: RefType::UNKNOWN, origin: Origin::default() }
     }
 
     pub fn at(self, state: StateId) -> Node {
@@ -112,6 +115,7 @@ pub struct BlockData {
     pub phis: Vec<Value>,
     pub nodes: Vec<Value>,
     pub end: End,
+    pub end_origin: Origin,
     pub predecessors: SmallVec<[Block; 2]>,
     /// The entry is its own.
     pub dominator: Block,
@@ -153,6 +157,8 @@ pub struct Graph {
     pub blocks: PrimaryMap<Block, BlockData>,
     pub frames: PrimaryMap<FrameId, Frame>,
     pub states: PrimaryMap<StateId, State>,
+    /// What the origins refer to.
+    pub inlinings: Vec<Inlining>,
 }
 
 impl Graph {

@@ -1,16 +1,18 @@
 //! Joins Cranelift's output with the descriptions of the sites.
 
+use super::Label;
 use super::sites::CHECK;
 use crate::{Bailout, Result, arch};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::{CompiledCode, ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget, ir};
-use vmd_runtime::compiled::{Assembly, Request, Scope, Site, Source, Stub, Trap, VirtualPlan};
+use vmd_runtime::compiled::{Assembly, Origin, Position, Request, Scope, Site, Source, Stub, Trap, VirtualPlan};
 
 /// The prologue checks the stack before the frame is made, so a frame must fit in the reserve beyond the limit.
 const MAX_FRAME_BYTES: u32 = 16 << 10;
 
 /// A site whose place in the code, and whose values' places in the frame, are not yet known.
 pub struct Draft {
+    pub origin: Origin,
     pub request: Request,
     pub scope: u32,
     pub operands: u8,
@@ -48,8 +50,10 @@ pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly)
     let Tables { buffer: slot, mut drafts, scopes, traps, words } = tables;
     let buffer = &compiled.buffer;
     let frame = buffer.frame_layout().filter(|frame| frame.frame_to_fp_offset <= MAX_FRAME_BYTES);
-    let buffer_start = frame.ok_or(Bailout("the frame is too large"))?.stackslots[slot].offset;
-    let start = assembly.bytes.len() as u32;
+    let frame = frame.ok_or(Bailout("the frame is too large"))?;
+    let (buffer_start, start) = (frame.stackslots[slot].offset, assembly.bytes.len() as u32);
+    let positions = &mut assembly.tables.positions;
+    (positions.frame_start, positions.frame_bytes) = (start, frame.frame_to_fp_offset);
     assembly.bytes.extend_from_slice(buffer.data());
     for relocation in buffer.relocs() {
         let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ir::ExternalName::User(stub))) =
@@ -59,10 +63,21 @@ pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly)
         };
         assembly.stub_calls.push((start + relocation.offset, Stub::ALL[stub.as_u32() as usize]));
     }
-    let labelled: Vec<_> = buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default()).collect();
+    let mut labelled = Vec::new();
+    for range in buffer.get_srclocs_sorted() {
+        let origin = match Label::of(range.loc) {
+            None => continue,
+            Some(Label::Origin(origin)) => origin,
+            Some(Label::Site(draft)) => {
+                labelled.push((range.start..range.end, draft));
+                drafts[draft].origin
+            }
+        };
+        add_position(&mut assembly, start + range.start, origin);
+    }
     let draft_at = |offset: u32| {
-        let range = labelled.get(labelled.partition_point(|range| range.end <= offset))?;
-        (range.start <= offset).then_some(range.loc.bits() as usize)
+        let (range, draft) = labelled.get(labelled.partition_point(|(range, _)| range.end <= offset))?;
+        (range.start <= offset).then_some(*draft)
     };
     let mut sites = Vec::new();
     for call in buffer.call_sites() {
@@ -81,16 +96,25 @@ pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly)
         sites.push(add_site(&mut assembly, draft, start + call.ret_addr, handler, place));
     }
     let mut ranges = vec![Vec::new(); drafts.len()];
-    labelled.iter().for_each(|range| ranges[range.loc.bits() as usize].push(start + range.start..start + range.end));
+    labelled.iter().for_each(|(range, draft)| ranges[*draft].push(start + range.start..start + range.end));
     for check in buffer.traps().iter().filter(|trap| trap.code == CHECK) {
         let lost = Bailout("a check has no jump");
         let draft = draft_at(check.offset).ok_or(lost)?;
+        let end = assembly.bytes.len() as u32;
+        add_position(&mut assembly, end, drafts[draft].origin);
         let return_offset = arch::redirect_check(&mut assembly, &ranges[draft], start + check.offset).ok_or(lost)?;
         sites.push(add_site(&mut assembly, &mut drafts[draft], return_offset, None, |_| 0));
     }
     let tables = &mut assembly.tables;
     (tables.sites, tables.scopes, tables.traps, tables.words) = (sites, scopes, traps, words);
     Ok(assembly)
+}
+
+fn add_position(assembly: &mut Assembly, offset: u32, origin: Origin) {
+    let list = &mut assembly.tables.positions.list;
+    if list.last().is_none_or(|last| last.origin != origin) {
+        list.push(Position { offset, origin });
+    }
 }
 
 fn add_site(

@@ -8,6 +8,7 @@
 
 mod arithmetic;
 mod finish;
+mod labels;
 mod liveness;
 mod memory;
 mod sites;
@@ -22,6 +23,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, MemFlagsData, Type, types};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
+use labels::Label;
+pub use labels::MAX_INLININGS;
 use liveness::Liveness;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -68,6 +71,7 @@ impl Backend {
             self.context.func.signature = java_signature(method.argument_types().map(Kind::of), result);
             arch::add_prologue(&mut assembly, counts.then(|| metaspace::address(&method.compilation.countdown)));
         }
+        assembly.tables.positions.inlinings.clone_from(&graph.inlinings);
         let tables = Lowerer::new(graph, &mut self.context.func).run();
         let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
         finish::assemble(compiled.map_err(|_| Bailout("code generation failed"))?, tables, assembly)
@@ -106,6 +110,7 @@ struct Lowerer<'a> {
     inherited: SecondaryMap<Block, Values>,
     block: Block,
     cold: bool,
+    origin: Origin,
     /// The object allocated since the last safepoint. Stores into it need no card mark.
     fresh: Option<Value>,
     /// For each subtype test, the word that it compares with its target.
@@ -128,6 +133,7 @@ impl<'a> Lowerer<'a> {
             inherited: SecondaryMap::new(),
             block: Block::ENTRY,
             cold: false,
+            origin: Origin::default(),
             fresh: None,
             supertype_entries: FxHashMap::default(),
             signatures: FxHashMap::default(),
@@ -143,11 +149,18 @@ impl<'a> Lowerer<'a> {
         for (block, data) in &graph.blocks {
             self.enter(block);
             for &value in &data.nodes {
+                self.set_origin(graph[value].origin);
                 self.values[value] = self.node(value);
             }
+            self.set_origin(data.end_origin);
             self.leave(&data.end);
         }
         self.finish_sites()
+    }
+
+    fn set_origin(&mut self, origin: Origin) {
+        self.origin = origin;
+        self.out.set_srcloc(Label::Origin(origin).into());
     }
 
     fn carried(&self, block: Block) -> Args {

@@ -8,7 +8,7 @@
 //!   preserves all registers, and references are loaded again afterwards.
 
 use super::finish::{Draft, Tables};
-use super::{Lowerer, MEMORY, UNREACHABLE, Values, java_signature, signature, type_of};
+use super::{Label, Lowerer, MEMORY, UNREACHABLE, Values, java_signature, signature, type_of};
 use crate::ir::*;
 use cranelift_codegen::cursor::{Cursor, CursorPosition};
 use cranelift_codegen::entity::SecondaryMap;
@@ -139,13 +139,22 @@ impl Lowerer<'_> {
             (0..).zip(&held).filter(|(_, value)| graph[**value].kind == Kind::Ref).map(|at| at.0).collect();
         let (operands, guarded) = (operands.len() as u8, graph.states[state].guarded);
         let drafts = &mut self.sites.tables.drafts;
-        drafts.push(Draft { request, scope, operands, guarded, sources, objects, references, buffered: false });
+        drafts.push(Draft {
+            origin: self.origin,
+            request,
+            scope,
+            operands,
+            guarded,
+            sources,
+            objects,
+            references,
+            buffered: false,
+        });
         (drafts.len() - 1, held)
     }
 
-    /// Source locations carry site numbers through Cranelift.
     fn label(&mut self, instruction: clif::Inst, draft: usize) {
-        self.out.func.set_srcloc(instruction, clif::SourceLoc::new(draft as u32));
+        self.out.func.set_srcloc(instruction, Label::Site(draft).into());
     }
 
     fn call_buffered(&mut self, draft: usize, values: &[clif::Value], stub: Stub, args: &[clif::Value]) {
@@ -324,6 +333,7 @@ impl Lowerer<'_> {
 
     pub(super) fn finish_sites(mut self) -> Tables {
         for Exit { draft, mut values, entries } in std::mem::take(&mut self.sites.exits) {
+            self.set_origin(self.sites.tables.drafts[draft].origin);
             let trap = if let [(entry, trap)] = entries[..] {
                 self.switch_to(entry, true);
                 trap.map(|trap| Source::Small(trap as i32))

@@ -60,12 +60,19 @@ impl Parser<'_> {
         pays && is_affordable
     }
 
+    fn note_inlining(&mut self, method: MethodRef) -> u16 {
+        let call = self.origin();
+        self.out.graph.inlinings.push(Inlining { method, call });
+        self.out.graph.inlinings.len() as u16
+    }
+
     pub(super) fn try_inline(&mut self, method: MethodRef, args: &[Value]) -> Result<Option<Vec<Outcome>>> {
         // These may never have been interpreted.
         if is_forced(method) || method.class.super_class.is_none() {
             method.body();
         }
         if !self.wants_inlined(method)
+            || self.out.graph.inlinings.len() == crate::lower::MAX_INLININGS
             || policy::has_flag(method, policy::FAILED)
             || policy::must_be_interpreted(method)
         {
@@ -76,15 +83,18 @@ impl Parser<'_> {
         self.out.constants.keep_loaded(method.class);
         self.thread.safepoint();
         let callee = Scope {
+            inlining: self.note_inlining(method),
             caller: Some(self.frame(self.scope.bci, self.scope.slots.depth)),
             caller_position: Some(self.position()),
             caller_is_guarded: self.is_guarded(),
             ..Scope::new(method, flow)
         };
         self.callers.push(std::mem::replace(&mut self.scope, callee));
+        self.out.origin = self.origin();
         self.enter_method(args);
         self.parse_blocks(0)?;
         let callee = std::mem::replace(&mut self.scope, self.callers.pop().expect("just pushed"));
+        self.out.origin = self.origin();
         if let Some(exception) = self.join(callee.throws) {
             let path = self.out.suspend();
             self.on_path(path, |this| this.dispatch(exception))?;

@@ -66,6 +66,8 @@ struct Header {
 struct Scope {
     method: MethodRef,
     flow: Rc<Flow>,
+    /// As in [`Origin`].
+    inlining: u16,
     bci: usize,
     /// The stack's depth before the current instruction.
     depth_before: usize,
@@ -123,6 +125,7 @@ impl Scope {
         let stack = vec![Value::NONE; usize::from(flow.code.max_stack) + 1];
         Scope {
             method,
+            inlining: 0,
             bci: 0,
             depth_before: 0,
             slots: Slots { locals, stack, depth: 0, locks: Vec::new() },
@@ -224,6 +227,7 @@ impl Parser<'_> {
             if self.out.graph.nodes.len() > MAX_NODES {
                 return Err(Bailout("the method is too large"));
             }
+            self.out.origin = Origin { bci: flow.starts[block] as u16, ..self.origin() };
             self.enter_block(block)?;
             let mut next = flow.starts[block];
             for instruction in flow.instructions(block) {
@@ -236,6 +240,10 @@ impl Parser<'_> {
             self.jump(next)?;
         }
         Ok(())
+    }
+
+    fn origin(&self) -> Origin {
+        Origin { inlining: self.scope.inlining, bci: self.scope.bci as u16 }
     }
 
     fn push_slot(&mut self, value: Value) {
@@ -281,6 +289,7 @@ impl Parser<'_> {
 
     fn execute(&mut self, instruction: Instruction<'static>) -> Result<()> {
         (self.scope.bci, self.scope.depth_before) = (instruction.bci, self.scope.slots.depth);
+        self.out.origin = self.origin();
         match (instruction.local(), instruction.opcode) {
             (Some((ILOAD..=ALOAD, index)), _) => self.push(self.local(index)?),
             (Some((ISTORE..=ASTORE, index)), _) => {

@@ -104,7 +104,8 @@ impl Hoister<'_> {
     }
 
     fn add(&mut self, op: Op, kind: Kind, args: &[Value]) -> Value {
-        let value = self.graph.nodes.push(Node::new(op, kind, args));
+        let value =
+            self.graph.nodes.push(Node { origin: self.graph[self.preheader].end_origin, ..Node::new(op, kind, args) });
         if op.floats() { value } else { self.place(value) }
     }
 

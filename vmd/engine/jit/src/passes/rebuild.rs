@@ -42,6 +42,7 @@ pub fn rebuild(old: &Graph, removable: &Removable, constants: &mut Constants) ->
         headers: SecondaryMap::new(),
         variables: vec![Value::NONE; removable.variables],
     };
+    rebuilder.new.graph.inlinings.clone_from(&old.inlinings);
     let loops = Loops::of(old);
     for (block, data) in &old.blocks {
         if block == Block::ENTRY || rebuilder.enter(block, loops.headed_by(block)) {
@@ -112,6 +113,7 @@ impl Rebuilder<'_> {
 
     fn copy_node(&mut self, value: Value) {
         if !self.new.is_dead() {
+            self.new.origin = self.old[value].origin;
             self.values[value] = Some(self.replace_scalars(value).unwrap_or_else(|| {
                 let old = &self.old[value];
                 let args = old.args.iter().map(|&arg| self.value(arg)).collect();
@@ -200,6 +202,7 @@ impl Rebuilder<'_> {
         if self.new.is_dead() {
             return;
         }
+        self.new.origin = self.old[block].end_origin;
         match self.old[block].end {
             End::Unreachable => self.new.finish(End::Unreachable),
             End::Return(value) => {

@@ -16,6 +16,7 @@ fn loader_is_dead(loader: LoaderRef) -> bool {
 
 pub(crate) fn unload_dead(world: &World) {
     let vm = vm();
+    crate::sampling::before_unloading();
     let classes: Vec<ClassRef> = vm.classes.lock().extract_if(.., |class| class_is_dead(class)).collect();
     let loaders: Vec<LoaderRef> = vm.loaders.lock().extract_if(.., |loader| loader_is_dead(loader)).collect();
     if classes.is_empty() && loaders.is_empty() {

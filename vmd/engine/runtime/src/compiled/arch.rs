@@ -61,15 +61,17 @@ pub unsafe extern "sysv64" fn enter(
     count: usize,
 ) -> u64 {
     naked_asm!(
-        "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; push rax",
-        "mov r15, rsi; mov r10, rdx; mov rax, rcx",
+        "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; push qword ptr [rsi + {newest}]",
+        "mov [rsi + {newest}], rbp; mov r15, rsi; mov r10, rdx; mov rax, rcx",
         "cmp r8, 5; ja 3f",
         "2: mov rsi, [rax]; mov rdx, [rax + 8]; mov rcx, [rax + 16]; mov r8, [rax + 24]; mov r9, [rax + 32]",
         "call r10",
+        "mov rcx, [rbp - 48]; mov [r15 + {newest}], rcx",
         "lea rsp, [rbp - 40]; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret",
         // An even number of pushes keeps the stack aligned.
         "3: test r8b, 1; jnz 4f; push rax",
         "4: push qword ptr [rax + r8 * 8 - 8]; dec r8; cmp r8, 5; ja 4b; jmp 2b",
+        newest = const offset_of!(Thread, compiled_entry),
     )
 }
 

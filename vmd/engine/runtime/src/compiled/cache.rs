@@ -15,10 +15,8 @@ use crate::{Thread, World, flags};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// The unit of allocation, and of the map from addresses to code.
@@ -134,9 +132,12 @@ impl Contents {
     }
 
     /// Frees the retired code that has no frames. Every stack has just been walked.
-    fn sweep(&mut self) {
+    fn sweep(&mut self, cache: &Cache) {
         for id in self.retired.extract_if(.., |id| !self.all[id].has_frames.load(Relaxed)).collect::<Vec<_>>() {
             let code = self.all.remove(&id).expect("retired code is listed");
+            // The profiler looks up addresses that may be stale.
+            let granules = (code.start..code.start + code.bytes).step_by(GRANULE);
+            granules.for_each(|address| cache.owner(address).store(std::ptr::null_mut(), SeqCst));
             self.release(code.start, code.bytes);
         }
         roots::take_active()
@@ -169,6 +170,9 @@ pub fn install(id: CodeId, unit: Unit, assembly: &mut Assembly, roots: &mut Root
     let (traps_taken, is_invalid, has_frames) = Default::default();
     let mut code = Box::new(Code { id, unit, traps_taken, start, bytes, entry, tables, roots, is_invalid, has_frames });
     (start..start + bytes).step_by(GRANULE).for_each(|address| cache.owner(address).store(&raw mut *code, Release));
+    if flags::DUMP_PERF_MAP_AT_EXIT.get() {
+        super::perf_map::append(&code);
+    }
     contents.all.insert(id, code);
     if unit.loop_bci.is_none() {
         unit.method.compilation.machine_bytes.store(assembly.bytes.len().try_into().unwrap_or(u16::MAX), Relaxed);
@@ -178,20 +182,13 @@ pub fn install(id: CodeId, unit: Unit, assembly: &mut Assembly, roots: &mut Root
         contents.retire(replaced);
     }
     contents.installed.insert(unit, id);
-    if flags::DUMP_PERF_MAP_AT_EXIT.get() {
-        name_for_perf(unit, start, bytes);
-    }
     Ok(())
 }
 
-/// Adds a line to the file in which Linux's `perf` looks for the names of generated code.
-fn name_for_perf(unit: Unit, start: usize, bytes: usize) {
-    let (path, mut options) = (format!("/tmp/perf-{}.map", std::process::id()), std::fs::File::options());
-    let line = format!("{start:x} {bytes:x} {}\n", unit.method.external_name());
-    let file = options.create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(&path);
-    if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
-        eprintln!("vmd-java: warning: cannot write {path}: {error}");
-    }
+/// Shows all code, retired or not. The caller must be running, and nothing is installed meanwhile.
+pub(super) fn with_all_code<R>(inspect: impl FnOnce(&mut dyn Iterator<Item = &Code>) -> R) -> R {
+    let contents = CACHE.get().map(|cache| cache.contents.lock());
+    inspect(&mut contents.iter().flat_map(|contents| contents.all.values()).map(Box::as_ref))
 }
 
 /// The unit's code, which is valid until the next safepoint.
@@ -246,25 +243,25 @@ pub fn invalidate(thread: &Thread, ids: &[CodeId]) {
 pub fn evict(thread: &Thread) {
     thread.stop_the_world("CodeCacheFlush", |world| {
         world.threads.iter().for_each(|thread| thread.visit_frame_roots(&mut |_| ()));
-        with_contents(|_, contents| {
+        with_contents(|cache, contents| {
             let older: Vec<CodeId> = contents.all.keys().take(contents.all.len().div_ceil(2)).copied().collect();
             for id in older {
                 contents.all[&id].unit.method.compilation.compilations.store(0, Relaxed);
                 contents.retire(id);
             }
-            contents.sweep();
+            contents.sweep(cache);
         });
     });
 }
 
 /// Frees what a collection has shown to be dead. It must come before classes are unloaded.
 pub(crate) fn after_collection(_: &World, was_full: bool) {
-    with_contents(|_, contents| {
+    with_contents(|cache, contents| {
         if was_full {
             let dead: Vec<CodeId> =
                 contents.all.values().filter(|code| code.roots.lost_any()).map(|code| code.id).collect();
             dead.into_iter().for_each(|id| contents.retire(id));
         }
-        contents.sweep();
+        contents.sweep(cache);
     });
 }

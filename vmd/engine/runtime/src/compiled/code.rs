@@ -139,6 +139,7 @@ pub struct Tables {
     pub objects: Vec<VirtualPlan>,
     pub words: Vec<u64>,
     pub traps: Vec<Trap>,
+    pub positions: super::Positions,
 }
 
 impl Tables {
@@ -149,6 +150,7 @@ impl Tables {
         self.references.shrink_to_fit();
         self.objects.shrink_to_fit();
         self.traps.shrink_to_fit();
+        self.positions.list.shrink_to_fit();
     }
 }
 

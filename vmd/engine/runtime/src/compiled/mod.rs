@@ -11,6 +11,8 @@ mod code;
 mod deoptimize;
 mod exits;
 mod outline;
+mod perf_map;
+mod positions;
 mod roots;
 mod stack;
 
@@ -21,6 +23,9 @@ pub use cache::{
 };
 pub use code::*;
 pub(crate) use outline::outline;
+pub use perf_map::write_perf_map;
+pub(crate) use positions::Place;
+pub use positions::{Inlining, Origin, Position, Positions};
 pub use roots::Roots;
 pub(crate) use roots::{visit_strong_roots, visit_weak_roots};
 pub(crate) use stack::{visit_frame_roots, walk};

@@ -1,7 +1,7 @@
 //! Compiled code's part of the table for readers outside the process ([`crate::outline`]).
 
-use super::cache;
 use super::code::{Code, Scope, Site, Source};
+use super::{Inlining, Position, cache};
 use crate::outline::{Entries, address_of};
 use std::mem::offset_of;
 
@@ -15,11 +15,21 @@ pub(crate) fn outline() -> Entries {
         ("code_granule", cache::GRANULE),
         ("code_method", offset_of!(Code, unit.method)),
         ("code_start", offset_of!(Code, start)),
-        ("code_entry", offset_of!(Code, entry)),
         ("code_sites", offset_of!(Code, tables.sites)),
         ("code_scopes", offset_of!(Code, tables.scopes)),
         ("code_sources", offset_of!(Code, tables.sources)),
         ("code_words", offset_of!(Code, tables.words)),
+        ("code_frame_start", offset_of!(Code, tables.positions.frame_start)),
+        ("code_positions", offset_of!(Code, tables.positions.list)),
+        ("code_inlinings", offset_of!(Code, tables.positions.inlinings)),
+        ("position_size", size_of::<Position>()),
+        ("position_offset", offset_of!(Position, offset)),
+        ("position_inlining", offset_of!(Position, origin.inlining)),
+        ("position_bci", offset_of!(Position, origin.bci)),
+        ("inlining_size", size_of::<Inlining>()),
+        ("inlining_method", offset_of!(Inlining, method)),
+        ("inlining_caller", offset_of!(Inlining, call.inlining)),
+        ("inlining_bci", offset_of!(Inlining, call.bci)),
         ("site_size", size_of::<Site>()),
         ("site_return", offset_of!(Site, return_offset)),
         ("site_scope", offset_of!(Site, scope)),

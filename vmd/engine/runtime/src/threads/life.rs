@@ -66,6 +66,8 @@ impl Registry {
         let thread = list.spare.pop().unwrap_or_else(|| Box::leak(Box::new(Thread::new(id))));
         thread.free_slot.set(slots.start());
         thread.slot_limit.set(slots.start::<u64>().wrapping_add(stack_bytes / 8));
+        thread.stacks[1].set((slots.start::<u8>().addr(), slots.end::<u8>().addr()));
+        thread.next_sample.take();
         thread.slots.replace(Some(slots));
         thread.handles.install(Some(handles));
         thread.jni_table.set(vm().natives.jni_table());
@@ -125,8 +127,8 @@ fn default_stack_bytes() -> usize {
     }
 }
 
-/// The lowest address of the calling thread's stack.
-fn stack_floor() -> usize {
+/// The lowest address of the calling thread's stack, and its end.
+fn stack_bounds() -> (usize, usize) {
     let (mut floor, mut bytes) = (ptr::null_mut(), 0);
     // SAFETY: `pthread_getattr_np` initialises the attributes, which are destroyed after their one use.
     unsafe {
@@ -135,7 +137,7 @@ fn stack_floor() -> usize {
         libc::pthread_attr_getstack(&attributes, &mut floor, &mut bytes);
         libc::pthread_attr_destroy(&mut attributes);
     }
-    floor as usize
+    (floor as usize, floor as usize + bytes)
 }
 
 impl Thread {
@@ -163,7 +165,9 @@ impl Thread {
         CURRENT.set(Some(self));
         // SAFETY: `gettid` has no preconditions.
         self.os_id.store(unsafe { libc::gettid() }, Relaxed);
-        let floor = stack_floor();
+        let (floor, end) = stack_bounds();
+        self.stacks[0].set((floor, end));
+        crate::sampling::thread_started(self.os_id());
         self.native_limit.set(floor + NATIVE_RESERVE.min((crate::arch::stack_pointer() - floor) * 3 / 4));
         self.turn_running();
     }

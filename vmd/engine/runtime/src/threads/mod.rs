@@ -65,6 +65,8 @@ pub struct Thread {
     pub(crate) tlab: UnsafeCell<Tlab>,
     /// What the runtime has just made for compiled code.
     pub(crate) compiled_result: Cell<u64>,
+    /// The frame pointer of the newest call into compiled code that has not returned, or 0.
+    pub(crate) compiled_entry: Cell<usize>,
     /// Where the next interpreter activation may start, and how far frames may reach.
     pub(crate) free_slot: Cell<*mut u64>,
     pub(crate) slot_limit: Cell<*mut u64>,
@@ -79,6 +81,7 @@ pub struct Thread {
     /// Set while the thread makes an `OutOfMemoryError`: an allocation then fails rather than collects again.
     pub(crate) short_of_memory: Cell<bool>,
     pub(crate) allocations_since_stress: Cell<u64>,
+    pub(crate) next_sample: Cell<crate::sampling::NextSample>,
     critical_depth: Cell<u32>,
     async_exception: Cell<Option<ObjRef>>,
     waiting_on: Cell<Option<ObjRef>>,
@@ -95,6 +98,8 @@ pub struct Thread {
     system_name: Cell<Option<&'static str>>,
     started: Cell<Instant>,
     slots: RefCell<Option<Region>>,
+    /// The bounds of the native stack and of `slots`.
+    stacks: [Cell<(usize, usize)>; 2],
     pub blocked_on_monitors: Delays,
     pub waited: Delays,
     pub jni: crate::foreign::JniState,
@@ -133,6 +138,7 @@ impl Thread {
             object: Cell::default(),
             tlab: UnsafeCell::default(),
             compiled_result: Cell::default(),
+            compiled_entry: Cell::default(),
             free_slot: Cell::default(),
             slot_limit: Cell::default(),
             handles: LocalHandles::default(),
@@ -142,6 +148,7 @@ impl Thread {
             hash_state: Cell::new(u64::from(id).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
             short_of_memory: Cell::default(),
             allocations_since_stress: Cell::default(),
+            next_sample: Cell::default(),
             critical_depth: Cell::default(),
             async_exception: Cell::default(),
             waiting_on: Cell::default(),
@@ -155,6 +162,7 @@ impl Thread {
             system_name: Cell::default(),
             started: Cell::new(Instant::now()),
             slots: RefCell::default(),
+            stacks: Default::default(),
             blocked_on_monitors: Delays::default(),
             waited: Delays::default(),
             jni: Default::default(),
@@ -229,6 +237,15 @@ impl Thread {
     #[inline(always)]
     pub fn native_stack_is_low(&self) -> bool {
         crate::arch::stack_pointer() < self.native_limit.get()
+    }
+
+    /// The native stack, and the interpreter's.
+    pub(crate) fn stacks(&self) -> [std::ops::Range<usize>; 2] {
+        self.stacks.each_ref().map(Cell::get).map(|(start, end)| start..end)
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.poll_word.load(Relaxed) & safepoint::SAFE == 0
     }
 
     pub(crate) fn outline() -> crate::outline::Entries {

@@ -180,7 +180,7 @@ impl Thread {
         }
         others().for_each(|other| other.await_safe());
         let reached = Instant::now();
-        let result = operation(&World { threads: &threads.live });
+        let result = crate::sampling::in_pause(name, || operation(&World { threads: &threads.live }));
         let ended = Instant::now();
         for other in others() {
             other.poll_word.fetch_and(!STOP, Release);
