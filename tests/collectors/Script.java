@@ -73,6 +73,16 @@ public class Script {
                 break;
             case "dump": System.out.println("dump " + dumpedMegabytes(number != 0)); break;
             case "names": printNames(); break;
+            case "beans": printBeans(); break;
+            case "await-collection": await(() -> COLLECTORS.get(0).getCollectionCount() > 0); break;
+            case "soft-max":
+                ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
+                        .setVMOption("SoftMaxHeapSize", Integer.toString(number << 20));
+                break;
+            case "resident":
+                String pages = Files.readAllLines(Paths.get("/proc/self/statm")).get(0).split(" ")[1];
+                System.out.println("resident " + (Long.parseLong(pages) >> 8));
+                break;
             case "threads": System.out.println("threads " + countCollectingThreads()); break;
             case "young-size": System.out.println("young-size " + youngMegabytes()); break;
             case "old-used": System.out.println("old-used " + (oldPool().getUsage().getUsed() >> 20)); break;
@@ -214,6 +224,20 @@ public class Script {
             String text = StandardCharsets.ISO_8859_1.decode(counter("sun.gc." + name + ".name")).toString();
             System.out.println(text.substring(0, text.indexOf(0)));
         }
+    }
+
+    /** The collectors with their pools and counts, and the counters of those that work concurrently. */
+    static void printBeans() throws Exception {
+        for (GarbageCollectorMXBean collector : ManagementFactory.getGarbageCollectorMXBeans()) {
+            String pools = String.join(", ", collector.getMemoryPoolNames());
+            System.out.println(collector.getName() + ": " + pools + ": " + collector.getCollectionCount());
+        }
+        heapPools().forEach(pool -> System.out.println(pool.getName() + " " + pool.getUsage().getMax()));
+        for (String name : new String[] {"collector.2", "generation.1", "generation.1.space.0"}) {
+            String text = StandardCharsets.ISO_8859_1.decode(counter("sun.gc." + name + ".name")).toString();
+            System.out.println(text.substring(0, text.indexOf(0)));
+        }
+        System.out.println(counter("sun.gc.collector.2.invocations").getLong(0));
     }
 
     /** The live bytes of one of this VM's counters. */

@@ -4,3 +4,4 @@ mod choosing;
 mod cms;
 mod parallel;
 mod script;
+mod z;

@@ -86,6 +86,11 @@ fn under_the_cms_collector() {
 }
 
 #[test]
+fn under_the_z_collector() {
+    all_match_with(&["-XX:+UseZGC", "-XX:+VerifyAfterGC", "-XX:CollectEveryNthAllocation=20011"]);
+}
+
+#[test]
 fn all_compiled() {
     all_match_with(&["-Xcomp"]);
 }

@@ -63,7 +63,7 @@ fn nodes_in_histogram(histogram: &str) -> Vec<&str> {
 #[test]
 #[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
 fn a_stopped_engine_gives_its_stacks_and_heap_by_force() {
-    for options in [&[][..], &["-XX:-UseCompressedOops", "-XX:+UseParallelGC"]] {
+    for options in [&[][..], &["-XX:-UseCompressedOops", "-XX:+UseParallelGC"], &["-XX:+UseZGC"]] {
         let mut jvm = Jvm::start(Engine::Builtin, options);
         let (pid, dump) = (jvm.pid.clone(), jvm.path("heap.hprof"));
         let (own, own_histogram) = (block_in_compiled_code(&mut jvm), ours(&format!("jmap -histo {pid}")));
@@ -225,6 +225,21 @@ fn a_heap_is_read_between_allocations_and_concurrent_cycles() {
         assert_eq!(nodes_in_histogram(&ours(&format!("jmap -F -histo {}", jvm.pid)))[0], NODES.to_string());
     }
     jvm.assert_undisturbed();
+}
+
+#[test]
+#[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
+fn a_core_of_zgc_gives_objects_that_have_moved() {
+    let mut jvm = Jvm::start(Engine::Builtin, &["-XX:+UseZGC", "-XX:ZFragmentationLimit=0"]);
+    let (pid, dump) = (jvm.pid.clone(), jvm.path("heap.hprof"));
+    block_in_compiled_code(&mut jvm);
+    // Until the next marking, the references in the heap name the old addresses.
+    ours(&format!("jcmd {pid} GC.run"));
+    succeed(Command::new("gcore").args(["-o", &jvm.path("core"), &pid]));
+    let operands = format!("{} {}.{pid}", Engine::Builtin.java().display(), jvm.path("core"));
+    ours(&format!("jmap -dump:file={dump} {operands}"));
+    assert_is_closed(&dump);
+    assert!(ours(&format!("jmap -heap {operands}")).contains("ZHeap:"));
 }
 
 fn patched_engine(path: &str, patch: impl FnOnce(&mut [u8])) -> String {

@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use vmd_hprof::{self as hprof, Id, Root, Type, Writer};
 
 use crate::classes::{Class, Field};
-use crate::heap::ALIGNMENT;
 use crate::libraries::Libraries;
+use crate::pages::Objects;
 use crate::stacks::Stack;
 use crate::threads::Thread;
 use crate::{Error, Result, Vm};
@@ -27,30 +27,13 @@ const NATIVE_LINE: i32 = -3;
 /// The fields of a mirror that a class record has places for.
 const MIRROR_PARTS: [&[u8]; 3] = [b"classLoader", b"<signers>", b"<protection_domain>"];
 
-/// A bit for each word of each space, set where an object starts.
-struct Starts(Vec<(Range<u64>, Vec<u64>)>);
+/// Where the objects start.
+struct Starts(Objects);
 
 impl Starts {
-    fn place(&self, address: u64) -> Option<(usize, usize, u64)> {
-        let space = self.0.iter().position(|(used, _)| used.contains(&address) && address.is_multiple_of(ALIGNMENT))?;
-        let index = (address - self.0[space].0.start) / ALIGNMENT;
-        Some((space, (index / 64) as usize, 1 << (index % 64)))
-    }
-
-    /// The bits grow with the objects that are found, not with the size that a space claims.
-    fn insert(&mut self, object: u64) {
-        if let Some((space, word, bit)) = self.place(object) {
-            let bits = &mut self.0[space].1;
-            bits.resize(bits.len().max(word + 1), 0);
-            bits[word] |= bit;
-        }
-    }
-
     /// The address if an object starts there, and otherwise null.
     fn id(&self, address: u64) -> Id {
-        let is_set =
-            |(space, word, bit): (usize, usize, u64)| self.0[space].1.get(word).is_some_and(|bits| bits & bit != 0);
-        if self.place(address).is_some_and(is_set) { address } else { 0 }
+        if self.0.contains(address) { address } else { 0 }
     }
 }
 
@@ -74,9 +57,9 @@ fn is_shown(field: &&Field) -> bool {
 
 impl Vm {
     pub fn dump_heap(&self, out: &mut dyn Write) -> Result<()> {
-        let mut starts = Starts(self.spaces()?.into_iter().map(|space| (space.used, Vec::new())).collect());
+        let mut starts = Starts(Objects::default());
         self.for_each_object(|object, _, _| {
-            starts.insert(object);
+            starts.0.insert(object);
             Ok(())
         })?;
         let mut classes = self.all_classes()?;

@@ -44,6 +44,9 @@ impl Vm {
     /// Visits each object, dead or alive, with its class and size. Returns how many bytes held something else.
     pub(crate) fn for_each_object(&self, mut visit: impl FnMut(u64, &Rc<Class>, u64) -> Result<()>) -> Result<u64> {
         self.check_objects()?;
+        if let Some(pages) = &self.pages {
+            return self.trace_objects(pages, visit).map(|()| 0);
+        }
         let (memory, table, spaces) = (&self.memory, &self.table, self.spaces()?);
         let classes: HashMap<u64, _> = self.all_classes()?.into_iter().map(|class| (class.address, class)).collect();
         let buffers: BTreeMap<_, _> =
@@ -90,7 +93,7 @@ impl Vm {
         Ok(unreadable)
     }
 
-    fn object_size(&self, object: u64, class: &Class) -> Result<u64> {
+    pub(crate) fn object_size(&self, object: u64, class: &Class) -> Result<u64> {
         let size = match class.element() {
             Some(kind) => self.table.array_data + self.length(object)? * self.size_of(kind),
             None if class.is_class_class() => self.memory.u32(object, self.table.mirror_size)?,

@@ -12,6 +12,7 @@ mod heap;
 mod libraries;
 mod memory;
 mod objects;
+mod pages;
 mod process;
 mod reports;
 mod stacks;
@@ -68,6 +69,8 @@ fn ensure(holds: bool, problem: &'static str) -> Result<()> {
 pub struct Vm {
     memory: Memory,
     table: Table,
+    /// Under ZGC.
+    pages: Option<pages::Pages>,
     classes: RefCell<HashMap<u64, Rc<classes::Class>>>,
     /// Objects may be half moved, so none is looked at.
     is_collecting: bool,
@@ -95,7 +98,9 @@ impl Vm {
         let memory = Memory::new(image);
         let table = Table::find(&memory)?;
         let is_collecting = memory.u8(table.heap_collecting, 0)? != 0;
-        Ok(Self { memory, table, classes: RefCell::default(), is_collecting })
+        let has_pages = table.heap_space_count == 0 && table.heap_spaces != 0;
+        let pages = has_pages.then(|| pages::Pages::read(&memory, table.heap_spaces)).transpose()?;
+        Ok(Self { memory, table, pages, classes: RefCell::default(), is_collecting })
     }
 
     /// The data and length of the Rust vector at this place.

@@ -26,7 +26,11 @@ impl Vm {
     /// The bits of a primitive, or the address that a reference stands for.
     pub(crate) fn value(&self, object: u64, offset: u64, kind: Type) -> Result<u64> {
         let bits = self.memory.number(object, offset, self.size_of(kind) as usize)?;
-        Ok(if kind == Type::Object && self.table.reference_size == 4 { bits << self.table.narrow_shift } else { bits })
+        match &self.pages {
+            Some(pages) if kind == Type::Object => pages.locate(&self.memory, bits),
+            _ if kind == Type::Object && self.table.reference_size == 4 => Ok(bits << self.table.narrow_shift),
+            _ => Ok(bits),
+        }
     }
 
     /// A field by its name; 0 if the object is null. The JDK's field wins over a subclass's of the same name.

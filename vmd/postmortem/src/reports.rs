@@ -53,8 +53,13 @@ impl Vm {
             let _ = writeln!(report, "   {:24} = {}", flag.name, flag.value);
         }
         report += "\nHeap Usage:\n";
-        for (name, space) in SPACE_NAMES.iter().zip(self.spaces()?) {
-            let (capacity, used) = (space.capacity, space.used.end - space.used.start);
+        let spaces = match &self.pages {
+            Some(pages) => vec![("ZHeap", pages.capacity, pages.used)],
+            None => (SPACE_NAMES.into_iter().zip(self.spaces()?))
+                .map(|(name, space)| (name, space.capacity, space.used.end - space.used.start))
+                .collect(),
+        };
+        for (name, capacity, used) in spaces {
             let _ = writeln!(report, "{name}:");
             for (label, bytes) in [("capacity", capacity), ("used", used), ("free", capacity - used)] {
                 let _ = writeln!(report, "   {label:8} = {bytes} ({:?}MB)", bytes as f64 / f64::from(1 << 20));

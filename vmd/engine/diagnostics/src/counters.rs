@@ -12,8 +12,8 @@ use vmd_runtime::events::CounterValue;
 use vmd_runtime::metaspace::Usage;
 use vmd_runtime::{flags, vm};
 
-use crate::memory::{Collection, Outside, collector_index};
-use crate::names::names;
+use crate::memory::{Collection, Outside, collector_index, is_part_of_cycle};
+use crate::names::{is_z, names};
 use crate::{clock, events, property};
 
 const NO_CAUSE: &str = "No GC";
@@ -39,12 +39,12 @@ struct Counters {
     memory: PerfMemory,
     /// Refreshed every 50 ms and after each collection.
     sampled: Vec<(LongCounter, Reading)>,
-    /// Young and full.
-    collectors: [Collector; 2],
+    /// Young, full and concurrent, where the collector has them.
+    collectors: [Option<Collector>; 3],
     cause: StringCounter,
     last_cause: StringCounter,
-    tenuring_threshold: LongCounter,
-    desired_survivor_size: LongCounter,
+    /// The threshold and the desired survivor size, if there are generations.
+    tenuring: Option<[LongCounter; 2]>,
     last_method: StringCounter,
     last_failed_method: StringCounter,
 }
@@ -81,15 +81,16 @@ pub fn create() {
     table.add_compiler();
     let sampled = table.sampled;
     let long = |name: &str, unit, variability| memory.add_long(name, unit, variability, 0);
-    let collectors = [0, 1].map(|index| {
-        memory.add_constant_string(&format!("sun.gc.collector.{index}.name"), names().counter_collectors[index]);
+    let collectors = [0, 1, 2].map(|index| {
+        let name = Some(names().counter_collectors[index]).filter(|name| !name.is_empty())?;
+        memory.add_constant_string(&format!("sun.gc.collector.{index}.name"), name);
         let add = |name, unit, variability| long(&format!("sun.gc.collector.{index}.{name}"), unit, variability);
-        Collector {
+        Some(Collector {
             invocations: add("invocations", Unit::Events, Monotonic),
             time: add("time", Unit::Ticks, Monotonic),
             last_entry: add("lastEntryTime", Unit::Ticks, Variable),
             last_exit: add("lastExitTime", Unit::Ticks, Variable),
-        }
+        })
     });
     let settings = vm().heap.settings();
     let target_percent = if settings.collector.is_parallel() { 100 } else { settings.target_survivor_ratio };
@@ -99,13 +100,12 @@ pub fn create() {
         collectors,
         cause: memory.add_string("sun.gc.cause", Variable, 80, NO_CAUSE),
         last_cause: memory.add_string("sun.gc.lastCause", Variable, 80, NO_CAUSE),
-        tenuring_threshold: memory.add_long("sun.gc.policy.tenuringThreshold", Unit::None, Variable, threshold),
-        desired_survivor_size: memory.add_long(
-            "sun.gc.policy.desiredSurvivorSize",
-            Unit::Bytes,
-            Variable,
-            desired as i64,
-        ),
+        tenuring: (!is_z()).then(|| {
+            [
+                memory.add_long("sun.gc.policy.tenuringThreshold", Unit::None, Variable, threshold),
+                memory.add_long("sun.gc.policy.desiredSurvivorSize", Unit::Bytes, Variable, desired as i64),
+            ]
+        }),
         last_method: memory.add_string("sun.ci.lastMethod", Variable, 160, ""),
         last_failed_method: memory.add_string("sun.ci.lastFailedMethod", Variable, 160, ""),
         sampled,
@@ -165,8 +165,10 @@ impl Table<'_> {
         const YOUNG: &[Space] =
             &[("eden", |heap| heap.eden), ("s0", |heap| heap.survivors()[0]), ("s1", |heap| heap.survivors()[1])];
         const OLD: &[Space] = &[("old", |heap| heap.old)];
+        const ONLY: &[Space] = &[("space", |heap| heap.old)];
         let now = vm().heap.usage();
-        for (index, name, spaces) in [(0, "new", YOUNG), (1, "old", OLD)] {
+        let generations = if is_z() { vec![(1, "old", ONLY)] } else { vec![(0, "new", YOUNG), (1, "old", OLD)] };
+        for (index, name, spaces) in generations {
             let generation = format!("sun.gc.generation.{index}");
             let sum = move |heap: &HeapUsage, part: fn(SpaceUsage) -> usize| {
                 spaces.iter().map(|space| part(space.1(heap))).sum()
@@ -184,6 +186,9 @@ impl Table<'_> {
                 self.size(format!("{space}.capacity"), move |heap, _| read(heap).capacity);
                 self.size(format!("{space}.used"), move |heap, _| read(heap).used);
             }
+        }
+        if is_z() {
+            return;
         }
         self.memory.add_constant_string("sun.gc.policy.name", names().policy);
         self.constant("sun.gc.policy.collectors", Unit::None, 2);
@@ -272,9 +277,16 @@ pub fn sample() {
     }
 }
 
+impl Counters {
+    fn collector(&self, kind: CollectionKind) -> &Collector {
+        let concurrent = self.collectors[2].as_ref().filter(|_| is_part_of_cycle(kind));
+        concurrent.or(self.collectors[collector_index(kind)].as_ref()).expect("each kind of pause has a name")
+    }
+}
+
 pub fn collection_started(start: &CollectionStart) {
     let Some(counters) = COUNTERS.get() else { return };
-    let collector = &counters.collectors[collector_index(start.kind)];
+    let collector = counters.collector(start.kind);
     counters.cause.set(start.cause.name());
     collector.invocations.add(1);
     collector.last_entry.set(ticks(clock::uptime_at(start.time)));
@@ -282,14 +294,14 @@ pub fn collection_started(start: &CollectionStart) {
 
 pub fn collection_finished(Collection { event, .. }: &Collection) {
     let Some(counters) = COUNTERS.get() else { return };
-    let collector = &counters.collectors[collector_index(event.start.kind)];
+    let collector = counters.collector(event.start.kind);
     collector.time.add(ticks(event.times.real));
     collector.last_exit.set(ticks(clock::uptime_at(event.start.time + event.times.real)));
     counters.last_cause.set(event.start.cause.name());
     counters.cause.set(NO_CAUSE);
-    if event.start.kind == CollectionKind::Young {
-        counters.tenuring_threshold.set(event.tenuring_threshold.into());
-        counters.desired_survivor_size.set(event.desired_survivor_size as i64);
+    if let Some([threshold, desired_size]) = counters.tenuring.filter(|_| event.start.kind == CollectionKind::Young) {
+        threshold.set(event.tenuring_threshold.into());
+        desired_size.set(event.desired_survivor_size as i64);
     }
     sample();
 }

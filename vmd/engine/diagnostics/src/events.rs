@@ -1,13 +1,15 @@
 //! Passes what happens in the runtime on to the counters, logs, beans and automatic dumps.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use vmd_heap::{CollectionEvent, CollectionKind, CollectionStart, ConcurrentPhase, ConcurrentReport};
 use vmd_runtime::events::{CounterValue, Pause};
 use vmd_runtime::flags::{self, Typed};
 use vmd_runtime::{ClassRef, Events, Thread, World, vm};
 
-use crate::log::{self, Level, Topic, gc8, gc17};
+use crate::log::{self, Level, Topic, gc8, gc17, z};
+use crate::names::is_z;
 use crate::{clock, counters, heap_dump, histogram, management, memory, out_of_memory, watcher};
 
 /// The runtime's event sink.
@@ -49,7 +51,8 @@ impl Events for Diagnostics {
     fn created(&self) {
         counters::create();
         gc8::started_up();
-        gc17::started_up(vm().heap.settings(), vm().options.processors);
+        let log = if is_z() { z::started_up } else { gc17::started_up };
+        log(vm().heap.settings(), vm().options.processors);
     }
 
     fn class_loaded(&self, class: ClassRef, source: Option<&str>) {
@@ -73,10 +76,16 @@ impl Events for Diagnostics {
         }
         memory::collection_started();
         counters::collection_started(start);
-        gc17::started(start);
+        if is_z() { z::pause_started(start) } else { gc17::started(start) }
     }
 
     fn collection_finished(&self, thread: &Thread, world: &World, event: &CollectionEvent) {
+        if is_z() {
+            let [pause, for_beans] = memory::z_pause_finished(event);
+            counters::collection_finished(&pause);
+            z::pause_finished(&pause.event);
+            return management::collection_finished(&for_beans);
+        }
         PROMOTION_FAILED.store(event.promotion_failed, Relaxed);
         let collection = memory::collection_finished(event);
         counters::collection_finished(&collection);
@@ -97,6 +106,9 @@ impl Events for Diagnostics {
     }
 
     fn concurrent_phase_finished(&self, report: &ConcurrentReport) {
+        if is_z() {
+            return z::concurrent_phase_finished(report);
+        }
         gc8::concurrent_phase_finished(report);
         gc17::concurrent_phase_finished(report);
         if report.phase == ConcurrentPhase::Sweep
@@ -105,6 +117,18 @@ impl Events for Diagnostics {
             gc17::cycle_finished(&cycle);
             management::collection_finished(&cycle);
         }
+    }
+
+    fn cycle_finished(&self) {
+        if let Some(report) = vm().heap.last_cycle() {
+            counters::sample();
+            z::cycle_finished(&report);
+            memory::z_cycle_finished().iter().for_each(management::collection_finished);
+        }
+    }
+
+    fn allocation_stalled(&self, thread: &Thread, time: Duration, is_satisfied: bool) {
+        z::allocation_stalled(thread, time, is_satisfied);
     }
 
     fn paused(&self, pause: &Pause) {

@@ -9,8 +9,9 @@ use vmd_runtime::{Class, ClassRef, Thread, World, gc};
 
 /// With `live`, a full collection comes first.
 pub fn take(thread: &Thread, live: bool) -> String {
+    let is_collected = live && gc::collect_concurrently(thread, Cause::HeapInspection);
     thread.stop_the_world("GC_HeapInspection", |world| {
-        if live {
+        if live && !is_collected {
             gc::collect_stopped(thread, world, CollectionKind::Full, Cause::HeapInspection);
         }
         take_stopped(thread, world)

@@ -89,7 +89,7 @@ pub fn collector_index(kind: CollectionKind) -> usize {
 }
 
 pub fn is_part_of_cycle(kind: CollectionKind) -> bool {
-    matches!(kind, CollectionKind::InitialMark | CollectionKind::Remark)
+    matches!(kind, CollectionKind::InitialMark | CollectionKind::Remark | CollectionKind::RelocateStart)
 }
 
 pub fn collection_started() {
@@ -105,7 +105,7 @@ pub fn collection_finished(event: &CollectionEvent) -> Collection {
     let collection = Collection { event: event.clone(), outside_before, outside_after, number: history.count + 1 };
     match event.start.kind {
         CollectionKind::InitialMark => *CYCLE.lock() = Some(collection.clone()),
-        CollectionKind::Remark => {}
+        CollectionKind::Remark | CollectionKind::RelocateStart => {}
         CollectionKind::Young | CollectionKind::Full => {
             (history.count, history.last) = (collection.number, Some(collection.clone()))
         }
@@ -127,6 +127,26 @@ pub fn cycle_finished() -> Option<Collection> {
     (cycle.number, cycle.outside_after, cycle.event.after) = (history.count, Outside::now(), vm().heap.usage());
     (cycle.event.start.kind, cycle.event.times.real) = (CollectionKind::Full, cycle.event.start.time.elapsed());
     Some(history.last.insert(cycle).clone())
+}
+
+/// To the beans, a pause of ZGC is a collection of the lesser kind. Returns it as it was, and as they see it.
+pub fn z_pause_finished(event: &CollectionEvent) -> [Collection; 2] {
+    let mut event = event.clone();
+    // That includes what the runtime has done since, such as unloading classes.
+    event.times.real = event.start.time.elapsed();
+    let kind = std::mem::replace(&mut event.start.kind, CollectionKind::Young);
+    let lesser = collection_finished(&event);
+    let mut pause = lesser.clone();
+    pause.event.start.kind = kind;
+    if kind == CollectionKind::InitialMark {
+        *CYCLE.lock() = Some(pause.clone());
+    }
+    [pause, lesser]
+}
+
+/// Unlike CMS's, the whole of its cycle adds to the collector's time.
+pub fn z_cycle_finished() -> Option<Collection> {
+    cycle_finished().inspect(|cycle| HISTORIES.lock()[1].time += cycle.event.times.real)
 }
 
 pub fn history(kind: CollectionKind) -> History {
@@ -162,6 +182,11 @@ pub fn summary() -> String {
     let metadata = |name: &str, Usage { used, committed, reserved }| {
         format!("{name:<16} used {}K, committed {}K, reserved {}K\n", used >> 10, committed >> 10, reserved >> 10)
     };
+    let outside = metadata(" Metaspace", outside.all_metadata) + &metadata("  class space", outside.class_space);
+    if collector == CollectorKind::Z {
+        let [used, capacity, max] = [heap.used(), heap.capacity(), heap.max()].map(|bytes| bytes >> 20);
+        return format!(" {old_name:<15} used {used}M, capacity {capacity}M, max capacity {max}M\n{outside}");
+    }
     [
         generation(young_name, heap.young_capacity(), heap.young_used(), &[heap.eden, heap.from, heap.to]),
         space("eden", heap.eden),
@@ -172,10 +197,9 @@ pub fn summary() -> String {
             CollectorKind::Serial | CollectorKind::ParNew => space(" the", heap.old),
             CollectorKind::Parallel | CollectorKind::ParallelWithSerialOld => space("object", heap.old),
             // Its objects do not lie in one run.
-            CollectorKind::Cms => String::new(),
+            CollectorKind::Cms | CollectorKind::Z => String::new(),
         },
-        metadata(" Metaspace", outside.all_metadata),
-        metadata("  class space", outside.class_space),
+        outside,
     ]
     .concat()
 }

@@ -12,7 +12,8 @@ pub struct Names {
     pub summary_generations: [&'static str; 2],
     /// In the counters.
     pub policy: &'static str,
-    pub counter_collectors: [&'static str; 2],
+    /// The third is for the pauses of concurrent cycles. An empty name here or below stands for no such thing.
+    pub counter_collectors: [&'static str; 3],
     /// The beans of the collectors, and those of eden, the survivors and the old generation.
     pub managers: [&'static str; 2],
     pub pools: [&'static str; 3],
@@ -23,7 +24,7 @@ const SERIAL: Names = Names {
     generations: ["DefNew", "Tenured"],
     summary_generations: ["def new generation", "tenured generation"],
     policy: "Copy:MSC",
-    counter_collectors: ["Copy", "MSC"],
+    counter_collectors: ["Copy", "MSC", ""],
     managers: ["Copy", "MarkSweepCompact"],
     pools: ["Eden Space", "Survivor Space", "Tenured Gen"],
 };
@@ -33,7 +34,7 @@ const PAR_NEW: Names = Names {
     generations: ["ParNew", "Tenured"],
     summary_generations: ["par new generation", "tenured generation"],
     policy: "ParNew:MSC",
-    counter_collectors: ["PCopy", "MSC"],
+    counter_collectors: ["PCopy", "MSC", ""],
     managers: ["ParNew", "MarkSweepCompact"],
     pools: ["Par Eden Space", "Par Survivor Space", "Tenured Gen"],
 };
@@ -43,7 +44,7 @@ const PARALLEL: Names = Names {
     generations: ["PSYoungGen", "ParOldGen"],
     summary_generations: ["PSYoungGen", "ParOldGen"],
     policy: "ParScav:MSC",
-    counter_collectors: ["PSScavenge", "PSParallelCompact"],
+    counter_collectors: ["PSScavenge", "PSParallelCompact", ""],
     managers: ["PS Scavenge", "PS MarkSweep"],
     pools: ["PS Eden Space", "PS Survivor Space", "PS Old Gen"],
 };
@@ -51,7 +52,7 @@ const PARALLEL: Names = Names {
 const PARALLEL_WITH_SERIAL_OLD: Names = Names {
     generations: ["PSYoungGen", "PSOldGen"],
     summary_generations: ["PSYoungGen", "PSOldGen"],
-    counter_collectors: ["PSScavenge", "PSMarkSweep"],
+    counter_collectors: ["PSScavenge", "PSMarkSweep", ""],
     ..PARALLEL
 };
 
@@ -60,10 +61,25 @@ const CMS: Names = Names {
     generations: ["ParNew", "CMS"],
     summary_generations: ["par new generation", "concurrent mark-sweep generation"],
     policy: "ParNew:CMS",
-    counter_collectors: ["PCopy", "CMS"],
+    counter_collectors: ["PCopy", "CMS", ""],
     managers: ["ParNew", "ConcurrentMarkSweep"],
     pools: ["Par Eden Space", "Par Survivor Space", "CMS Old Gen"],
 };
+
+/// The beans have its pauses in the place of young collections, and its cycles in that of full ones.
+const Z: Names = Names {
+    title: "The Z Garbage Collector",
+    generations: ["", ""],
+    summary_generations: ["", "ZHeap"],
+    policy: "",
+    counter_collectors: ["", "", "Z concurrent cycle pauses"],
+    managers: ["ZGC Pauses", "ZGC Cycles"],
+    pools: ["", "", "ZHeap"],
+};
+
+pub fn is_z() -> bool {
+    vm().heap.settings().collector == CollectorKind::Z
+}
 
 pub fn names() -> &'static Names {
     match vm().heap.settings().collector {
@@ -72,5 +88,6 @@ pub fn names() -> &'static Names {
         CollectorKind::Parallel => &PARALLEL,
         CollectorKind::ParallelWithSerialOld => &PARALLEL_WITH_SERIAL_OLD,
         CollectorKind::Cms => &CMS,
+        CollectorKind::Z => &Z,
     }
 }

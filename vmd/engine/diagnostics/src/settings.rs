@@ -9,12 +9,13 @@ pub fn set_flag(name: &str, value: &str, origin: Origin) -> Result<(), String> {
     if !flag.manageable {
         return Err(format!("flag '{name}' cannot be changed"));
     }
-    if let Some(ratio) = flags::parse_size(value).map(|ratio| ratio as usize) {
+    if let Some(number) = flags::parse_size(value).map(|number| number as usize) {
         let heap = &vm().heap;
         let (min, max) = heap.free_ratios();
         match name {
-            "MinHeapFreeRatio" => heap.set_free_ratios(ratio, max).map_err(|error| error.to_string())?,
-            "MaxHeapFreeRatio" => heap.set_free_ratios(min, ratio).map_err(|error| error.to_string())?,
+            "MinHeapFreeRatio" => heap.set_free_ratios(number, max).map_err(|error| error.to_string())?,
+            "MaxHeapFreeRatio" => heap.set_free_ratios(min, number).map_err(|error| error.to_string())?,
+            "SoftMaxHeapSize" => heap.set_soft_max_size(number).map_err(|error| error.to_string())?,
             _ => {}
         }
     }

@@ -11,13 +11,17 @@ use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use crate::layout::*;
+pub use crate::z::barrier::{LoadBarrier, heal};
+use crate::z::colour;
 use crate::{Address, ObjRef, ShapeKind, Tlab};
 
 // Written when the heap is made, before any thread that uses it starts, so relaxed loads suffice.
 static NARROW: AtomicBool = AtomicBool::new(true);
+static BARRIER: AtomicU8 = AtomicU8::new(BarrierKind::CardMark as u8);
 static CARD_TABLE_BIAS: AtomicUsize = AtomicUsize::new(0);
 
-pub(crate) fn set_mode(narrow: bool, card_table_bias: usize) {
+pub(crate) fn set_mode(narrow: bool, barrier: BarrierKind, card_table_bias: usize) {
+    BARRIER.store(barrier as u8, Relaxed);
     NARROW.store(narrow, Relaxed);
     CARD_TABLE_BIAS.store(card_table_bias, Relaxed);
 }
@@ -27,6 +31,12 @@ pub fn is_narrow() -> bool {
     NARROW.load(Relaxed)
 }
 
+#[inline(always)]
+pub fn barrier_kind() -> BarrierKind {
+    // SAFETY: only a `BarrierKind` is ever stored.
+    unsafe { std::mem::transmute(BARRIER.load(Relaxed)) }
+}
+
 /// The bytes that a reference takes in the heap.
 #[inline(always)]
 pub fn reference_size() -> usize {
@@ -34,11 +44,16 @@ pub fn reference_size() -> usize {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum BarrierKind {
     /// After a store: `*(card_table_bias + (slot >> card_shift)) = card_dirty`. Storing null needs no mark, nor does
     /// storing into an object bumped from the [`Tlab`] since the last safepoint. A slow-path allocation may be old.
     /// CMS reads cards while the program runs, so the mark follows the store, and a test of the card follows a fence.
     CardMark,
+    /// A reference that is not null has a colour in its `colour_bits`. A store adds `*good_colour`. A load that finds
+    /// any of `*bad_colours` calls [`heal`], after which the slot is good; so does an atomic operation, beforehand.
+    /// The two words change only at safepoints.
+    Coloured,
 }
 
 /// Until its next safepoint, compiled code may fill a new object of at most this size without barriers, provided that
@@ -55,6 +70,10 @@ pub struct Description {
     pub card_table_bias: usize,
     pub card_shift: u32,
     pub card_dirty: u8,
+    pub colour_bits: usize,
+    /// The addresses of two words.
+    pub good_colour: usize,
+    pub bad_colours: usize,
     pub tlab_top_offset: usize,
     pub tlab_end_offset: usize,
 }
@@ -63,16 +82,19 @@ pub fn description() -> Description {
     Description {
         narrow: is_narrow(),
         narrow_shift: NARROW_SHIFT,
-        barrier: BarrierKind::CardMark,
+        barrier: barrier_kind(),
         card_table_bias: CARD_TABLE_BIAS.load(Relaxed),
         card_shift: CARD_SHIFT,
         card_dirty: CARD_DIRTY,
+        colour_bits: colour::BITS,
+        good_colour: colour::GOOD.as_ptr().addr(),
+        bad_colours: colour::BAD.as_ptr().addr(),
         tlab_top_offset: Tlab::TOP_OFFSET,
         tlab_end_offset: Tlab::END_OFFSET,
     }
 }
 
-/// How references are encoded in slots, without barriers. Values are addresses, and zero is null.
+/// How references are encoded in slots. Values are addresses, and zero is null.
 pub trait Width: Copy + Send + Sync + 'static {
     const SIZE: usize;
 
@@ -149,17 +171,40 @@ macro_rules! accesses {
             type Width: Width;
             const REFERENCE_SIZE: usize = <Self::Width as Width>::SIZE;
 
+            /// Tells the collector that the slots in `start..start + bytes` are about to be copied as plain memory.
+            ///
+            /// # Safety
+            /// They are elements of one array.
+            #[inline(always)]
+            unsafe fn before_copying(_start: Address, _bytes: usize) {}
+
+            /// Likewise for all the slots of an object.
+            ///
+            /// # Safety
+            /// The object is current.
+            #[inline(always)]
+            unsafe fn before_cloning(_source: ObjRef) {}
+
             /// Tells the collector that the slots in `start..start + bytes` were written.
             ///
             /// # Safety
             /// The range is in the heap and not empty.
-            unsafe fn after_writes(start: Address, bytes: usize);
+            #[inline(always)]
+            unsafe fn after_writes(_start: Address, _bytes: usize) {}
+
+            /// See [`keep_alive`].
+            ///
+            /// # Safety
+            /// The object is current.
+            #[inline(always)]
+            unsafe fn keep_alive(_object: ObjRef) {}
 
             /// Tells the collector that one slot was written.
             ///
             /// # Safety
             /// The slot is in the heap.
-            unsafe fn after_write(slot: Address);
+            #[inline(always)]
+            unsafe fn after_write(_slot: Address) {}
 
             $(
                 $(#[$doc])*
@@ -201,6 +246,11 @@ accesses! {
 
     /// Reads the referent of a `java.lang.ref.Reference` and keeps it alive.
     fn load_referent(object: ObjRef, offset: usize) -> Option<ObjRef> {
+        ObjRef::from_bits(Self::Width::read(object.field(offset), Acquire))
+    }
+
+    /// Reads a slot without keeping its target alive, which may be compared or looked at but must not be stored.
+    fn peek(object: ObjRef, offset: usize) -> Option<ObjRef> {
         ObjRef::from_bits(Self::Width::read(object.field(offset), Acquire))
     }
 
@@ -247,6 +297,7 @@ accesses! {
         if length > 0 {
             let from = source.array_data() + source_index * Self::REFERENCE_SIZE;
             let to = target.array_data() + target_index * Self::REFERENCE_SIZE;
+            Self::before_copying(from, length * Self::REFERENCE_SIZE);
             // The C library moves aligned data in whole words or wider, so no reference is torn.
             std::ptr::copy(from.as_ptr::<u8>(), to.as_ptr(), length * Self::REFERENCE_SIZE);
             Self::after_writes(to, length * Self::REFERENCE_SIZE);
@@ -256,12 +307,21 @@ accesses! {
     /// Makes `memory`, a new allocation of `source.size()` bytes, a copy of `source` with a fresh mark.
     fn clone_object(source: ObjRef, memory: Address) -> ObjRef {
         let (body, bytes) = (memory + CLASS_WORD_OFFSET, source.size() - CLASS_WORD_OFFSET);
+        Self::before_cloning(source);
         std::ptr::copy_nonoverlapping(source.field(CLASS_WORD_OFFSET).as_ptr::<u8>(), body.as_ptr(), bytes);
         if source.shape().kind() != ShapeKind::PrimitiveArray {
             Self::after_writes(body, bytes);
         }
         ObjRef::from_address(memory)
     }
+}
+
+/// Tells a concurrent marking that the program has taken an object from a weak root.
+#[inline]
+pub fn keep_alive(object: ObjRef) -> ObjRef {
+    // SAFETY: an `ObjRef` is current, and the mode is the heap's.
+    unsafe { crate::with_barriers!(B => B::keep_alive(object)) };
+    object
 }
 
 /// The barriers of the generational collectors: a store dirties the card of the slot it wrote.
@@ -304,23 +364,33 @@ impl<W: Width> Barriers for CardMarking<W> {
 #[macro_export]
 macro_rules! with_barriers {
     ($name:ident => $body:expr) => {
-        if $crate::access::is_narrow() {
-            type $name = $crate::access::NarrowCardMarking;
-            $body
-        } else {
-            type $name = $crate::access::WideCardMarking;
-            $body
+        match $crate::access::barrier_kind() {
+            $crate::access::BarrierKind::CardMark if $crate::access::is_narrow() => {
+                type $name = $crate::access::NarrowCardMarking;
+                $body
+            }
+            $crate::access::BarrierKind::CardMark => {
+                type $name = $crate::access::WideCardMarking;
+                $body
+            }
+            $crate::access::BarrierKind::Coloured => {
+                type $name = $crate::access::LoadBarrier;
+                $body
+            }
         }
     };
 }
 
-/// Evaluates an expression with a type name bound to the heap's [`Width`].
+/// Evaluates an expression with a type name bound to the [`Width`] of a heap without colours.
 macro_rules! with_width {
     ($name:ident => $body:expr) => {
-        $crate::with_barriers!(Chosen => {
-            type $name = <Chosen as $crate::access::Barriers>::Width;
+        if $crate::access::is_narrow() {
+            type $name = $crate::access::Narrow;
             $body
-        })
+        } else {
+            type $name = $crate::access::Wide;
+            $body
+        }
     };
 }
 pub(crate) use with_width;

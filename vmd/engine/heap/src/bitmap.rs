@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::layout::OBJECT_ALIGNMENT;
-use crate::memory::Mapping;
+use crate::memory::{self, Mapping, PAGE_SIZE};
 use crate::{Address, HeapError};
 
 const BITS: usize = u64::BITS as usize;
@@ -130,6 +130,40 @@ impl Bitmap {
             self.0.shared(at).fetch_or(u64::MAX >> (BITS - count), Relaxed);
         }
         true
+    }
+
+    /// Sets or clears a bit while other threads only read, and returns what it was.
+    #[inline(always)]
+    pub fn replace(&self, address: Address, value: bool) -> bool {
+        let (word, bit) = (self.0.shared(address), 1 << bit_index(address));
+        let before = word.load(Relaxed);
+        word.store(if value { before | bit } else { before & !bit }, Relaxed);
+        before & bit != 0
+    }
+
+    /// Likewise clears the bits of the block of `address`, and returns them. It touches no page that is still zero.
+    #[inline(always)]
+    pub fn take_block(&self, address: Address) -> u64 {
+        let word = self.0.shared(address);
+        let bits = word.load(Relaxed);
+        if bits != 0 {
+            word.store(0, Relaxed);
+        }
+        bits
+    }
+
+    /// Gives back the memory behind the bits of `range`, and those beside them on the same pages.
+    ///
+    /// # Safety
+    /// Nobody needs any bit that is set.
+    pub unsafe fn release(&self, range: Range<Address>) {
+        let [first, last] = [range.start, range.end - 1].map(|address| self.word_of(address).as_usize() / PAGE_SIZE);
+        // SAFETY: the caller's contract, and the pages are the table's.
+        unsafe { memory::release(Address::new(first * PAGE_SIZE), (last + 1 - first) * PAGE_SIZE) }
+    }
+
+    pub fn leave_out_of_core_files(&self) {
+        self.0.words.leave_out_of_core_files();
     }
 
     /// The longest stretches of `range` whose bits are all `value`.

@@ -13,6 +13,8 @@ pub enum CollectorKind {
     ParallelWithSerialOld,
     /// ParNew's young collections over an old generation that is marked and swept while the program runs.
     Cms,
+    /// One generation, which is marked and compacted while the program runs.
+    Z,
 }
 
 impl CollectorKind {
@@ -23,7 +25,7 @@ impl CollectorKind {
 
     /// Whether the runtime has to give [`Heap::concurrent_step`](crate::Heap::concurrent_step) a thread.
     pub fn is_concurrent(self) -> bool {
-        self == CollectorKind::Cms
+        matches!(self, CollectorKind::Cms | CollectorKind::Z)
     }
 
     pub(crate) fn adapts(self, options: &ParallelOptions) -> bool {
@@ -87,6 +89,37 @@ impl Default for CmsOptions {
             full_gcs_before_compaction: 0,
             wait_duration: Duration::from_secs(2),
             max_abortable_preclean_time: Duration::from_secs(5),
+        }
+    }
+}
+
+/// The options of ZGC, under HotSpot's names and with its defaults.
+#[derive(Clone, Copy, Debug)]
+pub struct ZOptions {
+    /// The size that cycles are timed to stay within. By default the greatest.
+    pub soft_max_size: Option<usize>,
+    /// The memory that there is to have, such as a container's limit. The machine's by default.
+    pub memory: Option<usize>,
+    /// Cycles start early enough for this many times the allocation rate.
+    pub allocation_spike_tolerance: f64,
+    /// The percentage of garbage that a page may have without being emptied.
+    pub fragmentation_limit: f64,
+    pub collection_interval: Option<Duration>,
+    pub proactive: bool,
+    /// How long memory is free before it goes back to the system; `None` for ever.
+    pub uncommit_delay: Option<Duration>,
+}
+
+impl Default for ZOptions {
+    fn default() -> ZOptions {
+        ZOptions {
+            soft_max_size: None,
+            memory: None,
+            allocation_spike_tolerance: 2.0,
+            fragmentation_limit: 25.0,
+            collection_interval: None,
+            proactive: true,
+            uncommit_delay: Some(Duration::from_secs(300)),
         }
     }
 }

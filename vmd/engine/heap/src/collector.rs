@@ -37,6 +37,19 @@ pub(crate) trait Collector: Send + Sync {
         false
     }
 
+    /// See [`Heap::request_cycle`].
+    fn request_cycle(&self, _: Cause) -> Option<u64> {
+        None
+    }
+
+    fn finished_cycles(&self) -> u64 {
+        0
+    }
+
+    fn as_z(&self) -> Option<&crate::z::Z> {
+        None
+    }
+
     fn concurrent_step(&self, _: &Heap) -> ConcurrentStep {
         ConcurrentStep::Wait(Duration::MAX)
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::access::MAX_UNMARKED_BYTES;
 use crate::layout::{MAX_AGE, align_size};
 use crate::memory::MAX_NARROW_HEAP;
-use crate::{CmsOptions, CollectorKind, ParallelOptions};
+use crate::{CmsOptions, CollectorKind, ParallelOptions, ZOptions};
 
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;
@@ -18,6 +18,7 @@ const MIN_DEFAULT_HEAP_SIZE: usize = 8 * MB;
 /// Machines too small to spare a quarter of their memory this large give up to half.
 const SMALL_MACHINE_HEAP_SIZE: usize = 126 * MB;
 const ADDRESS_SPACE: usize = 1 << 47;
+const MAX_Z_HEAP: usize = 16 << 40;
 pub(crate) const MIN_TLAB_SIZE: usize = 2 * KB;
 /// Where adaptive sizing starts from.
 const ADAPTIVE_TENURING_THRESHOLD: u32 = 7;
@@ -34,6 +35,7 @@ pub struct HeapConfig {
     pub parallel_gc_threads: Option<usize>,
     pub parallel: ParallelOptions,
     pub cms: CmsOptions,
+    pub z: ZOptions,
     /// The memory that default sizes are fractions of, such as a container's limit. The machine's by default.
     pub physical_memory: Option<usize>,
     /// `-Xms`
@@ -64,10 +66,11 @@ pub struct HeapConfig {
 #[derive(Clone, Debug)]
 pub struct HeapSettings {
     pub collector: CollectorKind,
-    /// 0 under Serial.
+    /// 0 under Serial, and 1 under ZGC.
     pub parallel_gc_threads: usize,
     pub parallel: ParallelOptions,
     pub cms: CmsOptions,
+    pub z: ZOptions,
     pub initial_size: usize,
     pub max_size: usize,
     pub new_size: usize,
@@ -132,6 +135,10 @@ pub(crate) fn check_free_ratios(min: usize, max: usize) -> Result<(), HeapError>
     require(min <= max, format_args!("MinHeapFreeRatio ({min}) must be less than or equal to MaxHeapFreeRatio ({max})"))
 }
 
+pub(crate) fn check_soft_max_size(size: usize, max: usize) -> Result<(), HeapError> {
+    require(size <= max, "SoftMaxHeapSize must be less than or equal to the maximum heap size")
+}
+
 pub(crate) fn align_down(bytes: usize) -> usize {
     bytes - bytes % SPACE_ALIGNMENT
 }
@@ -177,12 +184,17 @@ impl HeapConfig {
 
         let mut warnings = Vec::new();
         let (initial_size, max_size) = self.heap_sizes()?;
-        let (new_size, max_new_size) = self.young_sizes(initial_size, max_size, new_ratio, &mut warnings);
+        let is_z = self.collector == CollectorKind::Z;
+        check_soft_max_size(self.z.soft_max_size.unwrap_or(0), max_size)?;
+        require(!is_z || max_size <= MAX_Z_HEAP, "Java heap too large: ZGC takes at most 16 TB")?;
+        let (new_size, max_new_size) =
+            if is_z { (0, 0) } else { self.young_sizes(initial_size, max_size, new_ratio, &mut warnings) };
         let mut settings = HeapSettings {
             collector: self.collector,
             parallel_gc_threads,
             parallel: self.parallel,
             cms: self.cms,
+            z: self.z,
             initial_size,
             max_size,
             new_size,
@@ -196,6 +208,7 @@ impl HeapConfig {
             max_tenuring_threshold: tenuring,
             target_survivor_ratio: target,
             pretenure_size_threshold: match self.pretenure_size_threshold.unwrap_or(0) {
+                _ if is_z => 0,
                 // A concurrent marker could scan a small old object before compiled code had finished filling it.
                 1..=MAX_UNMARKED_BYTES if is_cms => MAX_UNMARKED_BYTES + 1,
                 threshold => threshold,
@@ -209,13 +222,15 @@ impl HeapConfig {
             verify_after_gc: self.verify_after_gc,
             warnings,
         };
-        settings.use_compressed_oops &= settings.reserved_size() <= MAX_NARROW_HEAP;
+        settings.use_compressed_oops &= !is_z && settings.reserved_size() <= MAX_NARROW_HEAP;
         Ok(settings)
     }
 
     fn threads(&self) -> usize {
-        if self.collector == CollectorKind::Serial {
-            return 0;
+        match self.collector {
+            CollectorKind::Serial => return 0,
+            CollectorKind::Z => return 1,
+            _ => {}
         }
         self.parallel_gc_threads.unwrap_or_else(|| {
             let processors =
@@ -230,13 +245,15 @@ impl HeapConfig {
         let young = self.new_size.or(self.young_size).unwrap_or(0).saturating_add(SPACE_ALIGNMENT);
         let max = self.max_size.unwrap_or_else(|| {
             let mut share = (memory / 4).max(SMALL_MACHINE_HEAP_SIZE.min(memory / 2));
-            if self.use_compressed_oops != Some(false) {
+            if self.use_compressed_oops != Some(false) && self.collector != CollectorKind::Z {
                 // Adaptive sizing reserves more addresses than it uses.
                 share = share.min(MAX_NARROW_HEAP / 5 * if self.collector.adapts(&self.parallel) { 4 } else { 5 });
             }
             share.max(given_initial.unwrap_or(young))
         });
-        let initial = given_initial.unwrap_or((memory / 64).max(MIN_DEFAULT_HEAP_SIZE).max(young).min(max));
+        // ZGC grows without collecting, and the initial size only limits how far it shrinks.
+        let share = if self.collector == CollectorKind::Z { 0 } else { memory / 64 };
+        let initial = given_initial.unwrap_or(share.max(MIN_DEFAULT_HEAP_SIZE).max(young).min(max));
         require(max >= HEAP_ALIGNMENT, "Too small maximum heap")?;
         require(initial >= MB, "Too small initial heap")?;
         require(initial <= max, "Initial heap size set to a larger value than the maximum heap size")?;
@@ -281,7 +298,15 @@ impl HeapSettings {
     /// The addresses that the heap spans. Adaptive sizing trades eden against the survivor spaces, and since no space
     /// moves, each has addresses for its greatest size.
     pub fn reserved_size(&self) -> usize {
+        if self.collector == CollectorKind::Z {
+            return crate::z::reserved_size(self.max_size);
+        }
         self.max_size + if self.adapts() { 2 * (self.max_survivor_size() - SPACE_ALIGNMENT) } else { 0 }
+    }
+
+    /// The memory that the threads' buffers have to share.
+    pub(crate) fn allocation_area(&self) -> usize {
+        if self.collector == CollectorKind::Z { self.max_size / 8 } else { self.new_size }
     }
 
     pub fn initial_tenuring_threshold(&self) -> u32 {

@@ -13,6 +13,8 @@ pub enum CollectionKind {
     InitialMark,
     /// The pause that ends one. It frees nothing yet, but clears references and weak roots and unloads classes.
     Remark,
+    /// The pause after which ZGC moves objects.
+    RelocateStart,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,13 @@ pub enum Cause {
     Ergonomics,
     CmsInitialMark,
     CmsFinalRemark,
+    // Why ZGC starts a cycle.
+    Timer,
+    Warmup,
+    AllocationRate,
+    AllocationStall,
+    Proactive,
+    HighUsage,
 }
 
 impl Cause {
@@ -52,6 +61,12 @@ impl Cause {
             Cause::Ergonomics => "Ergonomics",
             Cause::CmsInitialMark => "CMS Initial Mark",
             Cause::CmsFinalRemark => "CMS Final Remark",
+            Cause::Timer => "Timer",
+            Cause::Warmup => "Warmup",
+            Cause::AllocationRate => "Allocation Rate",
+            Cause::AllocationStall => "Allocation Stall",
+            Cause::Proactive => "Proactive",
+            Cause::HighUsage => "High Usage",
         }
     }
 }
@@ -69,6 +84,7 @@ pub struct SpaceUsage {
     pub reserved: usize,
 }
 
+/// ZGC has only `old`, whose objects lie in no one range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HeapUsage {
     pub eden: SpaceUsage,
@@ -162,6 +178,13 @@ pub enum ConcurrentPhase {
     AbortablePreclean,
     Sweep,
     Reset,
+    // With `Mark`, those of ZGC.
+    MarkContinue,
+    MarkFree,
+    ProcessReferences,
+    ResetRelocationSet,
+    SelectRelocationSet,
+    Relocate,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -180,6 +203,10 @@ pub enum ConcurrentStep {
     Worked,
     Started(ConcurrentPhase),
     Finished(ConcurrentReport),
+    /// A [`Stall`](crate::Stall) may find memory now.
+    Freed,
+    /// [`Heap::finished_cycles`](crate::Heap::finished_cycles) has risen.
+    CycleFinished,
     /// Stop the world and call [`Heap::concurrent_pause`](crate::Heap::concurrent_pause).
     NeedsPause,
 }

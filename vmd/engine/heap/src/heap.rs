@@ -14,6 +14,7 @@ use crate::memory::{self, Mapping};
 use crate::parallel::Parallel;
 use crate::serial::Serial;
 use crate::tlab::FILLER_RESERVE;
+use crate::z::Z;
 use crate::{
     Address, Cause, CollectionKind, CollectorKind, ConcurrentStep, HeapConfig, HeapError, HeapSettings, HeapUsage,
     Host, ObjRef, ReferenceLayout, Tlab, scan,
@@ -71,6 +72,7 @@ impl Heap {
                 Box::new(Parallel::new(memory.start(), &settings)?)
             }
             CollectorKind::Cms => Box::new(Cms::new(memory.start(), &settings)?),
+            CollectorKind::Z => Box::new(Z::new(memory.start(), &settings)?),
         };
         Ok(Heap {
             collector,
@@ -102,7 +104,9 @@ impl Heap {
     fn allocate_slowly(&self, tlab: &mut Tlab, bytes: usize) -> Option<Address> {
         let settings = &self.settings;
         let size = match settings.tlab_size {
-            0 => (tlab.last_size * 2).min(MAX_ADAPTIVE_TLAB_SIZE).min(settings.new_size / 64).max(MIN_TLAB_SIZE),
+            0 => {
+                (tlab.last_size * 2).min(MAX_ADAPTIVE_TLAB_SIZE).min(settings.allocation_area() / 64).max(MIN_TLAB_SIZE)
+            }
             fixed => fixed,
         };
         let wants_buffer = settings.use_tlab
@@ -139,6 +143,16 @@ impl Heap {
         self.collector.request_concurrent_cycle()
     }
 
+    /// Asks for a concurrent cycle that starts after this call. It is over once [`Heap::finished_cycles`] reaches the
+    /// result. `None` if the collector has no cycles to wait for.
+    pub fn request_cycle(&self, cause: Cause) -> Option<u64> {
+        self.collector.request_cycle(cause)
+    }
+
+    pub fn finished_cycles(&self) -> u64 {
+        self.collector.finished_cycles()
+    }
+
     /// Does a fraction of a millisecond of a [concurrent](CollectorKind::is_concurrent) collector's work. The runtime
     /// calls it over and over on a thread that it stops, between calls, like any other. So no pause, walk or fork
     /// ever meets a step half done.
@@ -168,7 +182,7 @@ impl Heap {
         self.collector.collect(&mut unsafe { Pause::new(self, host) }, kind, cause);
     }
 
-    /// Visits every object, dead or alive. `visit` must not allocate.
+    /// Visits every object, dead or alive; under ZGC, those that can be reached. `visit` must not allocate.
     ///
     /// # Safety
     /// As for [`Heap::collect_for_allocation`].
@@ -176,7 +190,10 @@ impl Heap {
         let filler = memory::filler_shape().class_word();
         // SAFETY: the caller's contract; and with all buffers retired, the used ranges have no gaps.
         unsafe {
-            let _pause = Pause::new(self, host);
+            let mut pause = Pause::new(self, host);
+            if let Some(z) = self.collector.as_z() {
+                return z.for_each_reachable(&mut pause, visit);
+            }
             for range in self.collector.used_ranges() {
                 scan::walk(range, |object| {
                     if object.class_word() != filler {

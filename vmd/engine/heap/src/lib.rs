@@ -33,9 +33,10 @@ mod space;
 mod stealing;
 mod tlab;
 mod verify;
+mod z;
 
 pub use address::Address;
-pub use choice::{CmsOptions, CollectorKind, ParallelOptions};
+pub use choice::{CmsOptions, CollectorKind, ParallelOptions, ZOptions};
 pub use config::{HeapConfig, HeapError, HeapSettings};
 pub use event::{
     AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentPhase, ConcurrentReport,
@@ -48,3 +49,4 @@ pub use object::ObjRef;
 pub use outline::Outline;
 pub use shape::{ReferenceKind, Shape, ShapeKind};
 pub use tlab::Tlab;
+pub use z::{Attempt, CycleReport, Occupancy, PageCounts, Stall};

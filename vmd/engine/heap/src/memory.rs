@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use crate::{Address, HeapError, Shape};
 
 const GB: usize = 1 << 30;
-const PAGE_SIZE: usize = 4096;
+pub(crate) const PAGE_SIZE: usize = 4096;
 pub(crate) const HUGE_PAGE_SIZE: usize = 2 << 20;
 /// Shapes lie below this address and a heap with narrow references above it.
 const METADATA_LIMIT: usize = 2 * GB;
@@ -58,6 +58,10 @@ impl Mapping {
         unsafe { release(self.start, self.bytes) }
     }
 
+    pub fn leave_out_of_core_files(&self) {
+        include_in_core_files(self.start, self.bytes, false);
+    }
+
     pub fn contains(&self, address: Address) -> bool {
         (self.start..self.start + self.bytes).contains(&address)
     }
@@ -87,6 +91,12 @@ pub(crate) unsafe fn release(start: Address, bytes: usize) {
 pub(crate) fn prefer_huge_pages(start: Address, bytes: usize) {
     // SAFETY: this advice changes no contents.
     unsafe { libc::madvise(start.as_ptr(), bytes, libc::MADV_HUGEPAGE) };
+}
+
+/// A debugger writes even untouched pages to a core file, unless they are left out.
+pub(crate) fn include_in_core_files(start: Address, bytes: usize, included: bool) {
+    // SAFETY: this advice changes no contents.
+    unsafe { libc::madvise(start.as_ptr(), bytes, if included { libc::MADV_DODUMP } else { libc::MADV_DONTDUMP }) };
 }
 
 pub(crate) fn physical_memory() -> usize {

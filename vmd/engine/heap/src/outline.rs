@@ -11,6 +11,11 @@ pub struct Outline {
     pub unswept: [usize; 2],
     /// The marks, a bit for each word from the bottom of the old generation on; 0 if there is never such a range.
     pub marks: usize,
+    /// Under ZGC, and otherwise 0: the address of twelve words. They are the colour's bits and the address of the stale
+    /// one; the start of the zones and their two sizes; the logarithm of a small page's size; the page table and the
+    /// size of an entry, which starts with its forwarding table; the addresses of the bytes used and committed; and
+    /// the heap's least and greatest size.
+    pub pages: usize,
 }
 
 impl Outline {

@@ -51,6 +51,11 @@ impl Discovery {
         self.found.iter_mut().zip(other.found).for_each(|(all, more)| all.extend(more));
     }
 
+    /// For a collector that processes them itself. They are indexed by [`ReferenceKind`].
+    pub fn take_found(&mut self) -> [Vec<ObjRef>; 4] {
+        std::mem::take(&mut self.found)
+    }
+
     /// The slot that [`Discovery::discover`] would return for this object.
     pub fn referent_slot(&self, object: ObjRef) -> Option<Slot> {
         let layout = self.layout.filter(|_| matches!(object.shape().kind(), ShapeKind::Reference(_)))?;

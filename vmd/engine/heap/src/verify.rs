@@ -11,6 +11,9 @@ use crate::layout::OBJECT_ALIGNMENT;
 use crate::{Address, CollectionKind, ObjRef, memory, scan};
 
 pub(crate) fn verify(pause: &mut Pause) -> Result<(), String> {
+    if let Some(z) = pause.heap.collector.as_z() {
+        return z.verify(pause);
+    }
     let starts = check_headers(pause)?;
     let heap = pause.heap;
     let is_object = |object: ObjRef| {

@@ -1,5 +1,6 @@
 //! The few x86-64 instructions that are added around Cranelift's code, or that it has no way to emit.
 
+use std::arch::naked_asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 use vmd_runtime::compiled::{Assembly, Stub};
@@ -55,6 +56,28 @@ pub fn redirect_check(assembly: &mut Assembly, ranges: &[std::ops::Range<u32>], 
     add_stub_transfer(assembly, CALL, Stub::Request);
     Some(assembly.bytes.len() as u32)
 }
+
+/// Defines a stub that passes rdi to a barrier's slow path, and preserves every register.
+macro_rules! barrier_stub {
+    ($name:ident, $handler:path) => {
+        #[unsafe(naked)]
+        pub unsafe extern "sysv64" fn $name() {
+            naked_asm!(
+                "push rbp; mov rbp, rsp",
+                ".irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n push \\register\n .endr",
+                "sub rsp, 16 * 16 + 8",
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n movaps [rsp + 16 * \\n], xmm\\n\n .endr",
+                "call {handler}",
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n movaps xmm\\n, [rsp + 16 * \\n]\n .endr",
+                "add rsp, 16 * 16 + 8",
+                ".irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n pop \\register\n .endr",
+                "pop rbp; ret",
+                handler = sym $handler,
+            )
+        }
+    };
+}
+barrier_stub!(heal, vmd_heap::access::heal);
 
 pub fn has_aes() -> bool {
     is_x86_feature_detected!("aes") && is_x86_feature_detected!("ssse3")

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use vmd_heap::{CmsOptions, CollectorKind, HeapConfig, HeapSettings, ParallelOptions};
+use vmd_heap::{CmsOptions, CollectorKind, HeapConfig, HeapSettings, ParallelOptions, ZOptions};
 use vmd_runtime::flags::{self, Flag, Origin};
 
 use crate::error::{Error, Result};
 
 /// A configuration with the collector and its options, and nothing of the heap's sizes.
-pub fn config(processors: usize) -> Result<HeapConfig> {
+pub fn config(processors: usize, memory: usize) -> Result<HeapConfig> {
     let collector = choose()?;
     warn_of_idle_flags(collector);
     Ok(HeapConfig {
@@ -34,6 +34,16 @@ pub fn config(processors: usize) -> Result<HeapConfig> {
             wait_duration: Duration::from_millis(flags::CMS_WAIT_DURATION.get()),
             max_abortable_preclean_time: Duration::from_millis(flags::CMS_MAX_ABORTABLE_PRECLEAN_TIME.get()),
         },
+        z: ZOptions {
+            soft_max_size: flags::SOFT_MAX_HEAP_SIZE.explicit(),
+            memory: Some(memory),
+            allocation_spike_tolerance: flags::Z_ALLOCATION_SPIKE_TOLERANCE.get(),
+            fragmentation_limit: flags::Z_FRAGMENTATION_LIMIT.get(),
+            collection_interval: Some(Duration::from_secs_f64(flags::Z_COLLECTION_INTERVAL.get()))
+                .filter(|interval| !interval.is_zero()),
+            proactive: flags::Z_PROACTIVE.get(),
+            uncommit_delay: flags::Z_UNCOMMIT.get().then(|| Duration::from_secs(flags::Z_UNCOMMIT_DELAY.get())),
+        },
         ..HeapConfig::default()
     })
 }
@@ -41,27 +51,33 @@ pub fn config(processors: usize) -> Result<HeapConfig> {
 fn choose() -> Result<CollectorKind> {
     let (cms, par_new) = (&flags::USE_CONC_MARK_SWEEP_GC, &flags::USE_PAR_NEW_GC);
     // The flags of one family go together.
-    let families =
-        [&[&flags::USE_SERIAL_GC][..], &[&flags::USE_PARALLEL_GC, &flags::USE_PARALLEL_OLD_GC], &[cms, par_new]];
-    match families.map(|family| family.iter().find(|flag| flag.get()).map(|flag| flag.name)) {
-        [None, Some(_), None] if flags::USE_PARALLEL_OLD_GC.explicit() == Some(false) => {
+    let families = [
+        (CollectorKind::Serial, &[&flags::USE_SERIAL_GC][..]),
+        (CollectorKind::Parallel, &[&flags::USE_PARALLEL_GC, &flags::USE_PARALLEL_OLD_GC]),
+        (CollectorKind::Cms, &[cms, par_new]),
+        (CollectorKind::Z, &[&flags::USE_ZGC]),
+    ];
+    let named: Vec<_> = (families.iter())
+        .filter_map(|(kind, family)| Some((*kind, family.iter().find(|flag| flag.get())?.name)))
+        .collect();
+    match named[..] {
+        [(CollectorKind::Parallel, _)] if flags::USE_PARALLEL_OLD_GC.explicit() == Some(false) => {
             Ok(CollectorKind::ParallelWithSerialOld)
         }
-        [None, Some(_), None] => Ok(CollectorKind::Parallel),
-        [None, None, Some(_)] if !cms.get() => Ok(CollectorKind::ParNew),
-        [None, None, Some(_)] if par_new.explicit() == Some(false) => Err(Error::Option(
+        [(CollectorKind::Cms, _)] if !cms.get() => Ok(CollectorKind::ParNew),
+        [(CollectorKind::Cms, _)] if par_new.explicit() == Some(false) => Err(Error::Option(
             "-XX:+UseConcMarkSweepGC needs ParNew; for young collections on one thread, use -XX:ParallelGCThreads=1"
                 .into(),
         )),
-        [None, None, Some(_)] => Ok(CollectorKind::Cms),
-        [_, None, None] => {
+        [(kind, _)] => Ok(kind),
+        [] => {
             if flags::USE_SERIAL_GC.explicit() == Some(false) {
                 crate::warn("ignoring -XX:-UseSerialGC: no other collector is selected");
             }
             Ok(CollectorKind::Serial)
         }
-        names => {
-            let names: Vec<_> = names.iter().flatten().map(|name| format!("-XX:+{name}")).collect();
+        _ => {
+            let names: Vec<_> = named.iter().map(|(_, name)| format!("-XX:+{name}")).collect();
             Err(Error::Option(format!("Multiple garbage collectors selected: {}", names.join(" and "))))
         }
     }
@@ -94,6 +110,30 @@ fn warn_of_idle_flags(collector: CollectorKind) {
     );
     let of_cms: Vec<_> = flags::ALL.iter().copied().filter(|flag| flag.name.contains("CMS")).collect();
     warn_unless(collector == CollectorKind::Cms, "without -XX:+UseConcMarkSweepGC", &of_cms);
+    let of_z = flags::ALL.iter().copied().filter(|flag| flag.name.starts_with('Z') || flag.name == "SoftMaxHeapSize");
+    warn_unless(collector == CollectorKind::Z, "without -XX:+UseZGC", &of_z.collect::<Vec<_>>());
+    warn_unless(
+        collector != CollectorKind::Z,
+        "under ZGC",
+        &[
+            &flags::NEW_SIZE,
+            &flags::MAX_NEW_SIZE,
+            &flags::NEW_RATIO,
+            &flags::SURVIVOR_RATIO,
+            &flags::TARGET_SURVIVOR_RATIO,
+            &flags::MAX_TENURING_THRESHOLD,
+            &flags::MIN_HEAP_FREE_RATIO,
+            &flags::MAX_HEAP_FREE_RATIO,
+            &flags::PARALLEL_GC_THREADS,
+            &flags::USE_COND_CARD_MARK,
+            &flags::HEAP_DUMP_BEFORE_FULL_GC,
+            &flags::HEAP_DUMP_AFTER_FULL_GC,
+            &flags::PRINT_CLASS_HISTOGRAM_BEFORE_FULL_GC,
+            &flags::PRINT_CLASS_HISTOGRAM_AFTER_FULL_GC,
+            &flags::PRINT_TENURING_DISTRIBUTION,
+            &flags::PRETENURE_SIZE_THRESHOLD,
+        ],
+    );
 }
 
 /// Makes the flags show the collector and the defaults that come with it.
@@ -109,6 +149,10 @@ pub fn publish(settings: &HeapSettings) {
         if is_on {
             flag.set(true, origin(flag));
         }
+    }
+    if collector == CollectorKind::Z {
+        let flag = &flags::SOFT_MAX_HEAP_SIZE;
+        flag.set(settings.z.soft_max_size.unwrap_or(settings.max_size), origin(flag));
     }
     for (flag, value) in [
         (&flags::PARALLEL_GC_THREADS, settings.parallel_gc_threads as u64),

@@ -1,6 +1,6 @@
 //! Works out what the user left open, from the machine and the other options.
 
-use vmd_heap::{HeapConfig, HeapSettings};
+use vmd_heap::{CollectorKind, HeapConfig, HeapSettings};
 use vmd_runtime::flags::{self, Origin, Typed};
 use vmd_runtime::options::Options;
 
@@ -27,7 +27,7 @@ pub fn settle(given: &VmOptions, jdk: &Jdk, program: Option<&Program>) -> Result
         count @ 1.. => count as usize,
         _ => machine.processors,
     };
-    let heap = heap_config(machine, collector::config(processors)?);
+    let heap = heap_config(machine, collector::config(processors, machine.memory as usize)?);
     let settings = heap.resolve().map_err(|error| Error::Option(error.to_string()))?;
     settings.warnings.iter().for_each(|warning| crate::warn(warning));
     publish(&settings);
@@ -125,7 +125,10 @@ fn publish(settings: &HeapSettings) {
         flag.set(size, origin(flag));
     }
     if flags::USE_COMPRESSED_OOPS.explicit() == Some(true) && !settings.use_compressed_oops {
-        crate::warn("Max heap size too large for Compressed Oops");
+        crate::warn(match settings.collector {
+            CollectorKind::Z => "-XX:+UseCompressedOops has no effect under ZGC",
+            _ => "Max heap size too large for Compressed Oops",
+        });
     }
     flags::USE_COMPRESSED_OOPS.set(settings.use_compressed_oops, origin(&flags::USE_COMPRESSED_OOPS));
     collector::publish(settings);

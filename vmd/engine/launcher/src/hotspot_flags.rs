@@ -13,7 +13,6 @@ pub fn exists(name: &str) -> bool {
 pub fn missing_feature(name: &str) -> Option<&'static str> {
     Some(match name {
         "UseG1GC" => "G1 collector",
-        "UseZGC" => "Z collector",
         "UseShenandoahGC" => "Shenandoah collector",
         "UseEpsilonGC" => "Epsilon collector",
         "FlightRecorder" | "StartFlightRecording" | "FlightRecorderOptions" => "flight recorder",

@@ -1,7 +1,7 @@
 //! What the runtime tells the diagnostics.
 
 use crate::{ClassRef, Thread, World};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use vmd_heap::{CollectionEvent, CollectionStart, ConcurrentPhase, ConcurrentReport};
 
 /// One stop of the world.
@@ -44,6 +44,12 @@ pub trait Events: Sync {
     fn concurrent_phase_started(&self, _phase: ConcurrentPhase) {}
 
     fn concurrent_phase_finished(&self, _report: &ConcurrentReport) {}
+
+    /// Likewise, for [`ConcurrentStep::CycleFinished`](vmd_heap::ConcurrentStep::CycleFinished).
+    fn cycle_finished(&self) {}
+
+    /// The thread has had to wait for memory, and may have got none.
+    fn allocation_stalled(&self, _thread: &Thread, _time: Duration, _is_satisfied: bool) {}
 
     fn paused(&self, _pause: &Pause) {}
 

@@ -42,7 +42,7 @@ impl JObject {
     pub fn get(self) -> Option<Handle> {
         // SAFETY: the slot is a root. A weak one may be cleared later, so its object gets a strong handle.
         let handle = unsafe { Handle::of_root(self.0) }?;
-        Some(if crate::vm().weak_globals.contains(self.0) { Thread::current().copy_handle(handle) } else { handle })
+        Some(if crate::vm().weak_globals.contains(self.0) { Thread::current().strengthen(handle) } else { handle })
     }
 
     /// Throws `NullPointerException` for null.

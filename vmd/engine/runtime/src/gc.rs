@@ -1,5 +1,10 @@
 //! The runtime's side of garbage collection: when to stop the world, and where the roots are.
 
+mod concurrent;
+
+pub use concurrent::collect_concurrently;
+pub(crate) use concurrent::start_concurrent_collector;
+
 use crate::exceptions::Shortage;
 use crate::jdk::{self, reference};
 use crate::{Handle, Result, Thread, World, classes, compiled, flags, metaspace, vm};
@@ -7,22 +12,17 @@ use parking_lot::{Condvar, Mutex};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
-use vmd_heap::{
-    Address, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentStep, Host, ObjRef, RootVisitor, Tlab,
-};
+use vmd_heap::{Address, Cause, CollectionEvent, CollectionKind, CollectionStart, Host, ObjRef, RootVisitor, Tlab};
 
 type Slot = *mut Option<ObjRef>;
 
 /// With `CollectEveryNthAllocation`, one collection in this many is a full one. Concurrent cycles run between.
 const STRESS_FULL_INTERVAL: u64 = 8;
-const CONCURRENT_STACK: usize = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Collections {
     /// Signalled when a collection leaves references to enqueue.
     pending: (Mutex<()>, Condvar),
-    /// Set and signalled when a concurrent collector may have something new to do.
-    concurrent_work: (Mutex<bool>, Condvar),
     /// The metaspace use that triggers the next collection; 0 until the first has.
     metaspace_threshold: AtomicUsize,
     /// The VM's uptime in milliseconds at the end of the last full collection.
@@ -107,7 +107,9 @@ impl Host for Stopped<'_> {
         if let Some(class) = jdk::SOFT_REFERENCE.if_loaded() {
             class.mirror().set(&reference::SOFT_CLOCK, now as i64);
         }
-        vm.strings.lock().drop_dead();
+        if !matches!(event.start.kind, CollectionKind::InitialMark | CollectionKind::RelocateStart) {
+            vm.strings.lock().drop_dead();
+        }
         let traced_all = matches!(event.start.kind, CollectionKind::Full | CollectionKind::Remark);
         compiled::after_collection(self.world, traced_all);
         if traced_all {
@@ -120,7 +122,7 @@ impl Host for Stopped<'_> {
             signal.notify_all();
         }
         vm.events.collection_finished(self.thread, self.world, event);
-        wake_concurrent_collector();
+        concurrent::wake();
     }
 }
 
@@ -131,56 +133,15 @@ pub fn collect_stopped(thread: &Thread, world: &World, kind: CollectionKind, cau
     unsafe { vm().heap.collect(&mut Stopped { thread, world }, kind, cause) };
 }
 
-/// A full collection.
+/// A full collection, or the concurrent cycle that takes its place.
 pub fn collect(thread: &Thread, cause: Cause) {
+    if collect_concurrently(thread, cause) {
+        return;
+    }
     thread.stop_the_world("GenCollectFull", |world| collect_stopped(thread, world, CollectionKind::Full, cause));
 }
 
-/// Gives a collector that works beside the program its thread.
-pub(crate) fn start_concurrent_collector(thread: &Thread) -> Result<()> {
-    if !vm().heap.settings().collector.is_concurrent() {
-        return Ok(());
-    }
-    Thread::spawn_system("CMS Main Thread", CONCURRENT_STACK, collect_concurrently)
-        .or_else(|error| thread.throw(crate::java::OUT_OF_MEMORY, format!("unable to create native thread: {error}")))
-}
-
-fn collect_concurrently(thread: &'static Thread) {
-    let vm = vm();
-    loop {
-        thread.safepoint();
-        // SAFETY: the thread is running, so the world cannot stop meanwhile.
-        match unsafe { vm.heap.concurrent_step() } {
-            ConcurrentStep::Worked => {}
-            ConcurrentStep::Started(phase) => vm.events.concurrent_phase_started(phase),
-            ConcurrentStep::Finished(report) => vm.events.concurrent_phase_finished(&report),
-            ConcurrentStep::NeedsPause => thread.stop_the_world("ConcurrentCollectorPause", |world| {
-                vm.monitors.lock().deflate_idle(world);
-                // SAFETY: the world is stopped, and the host reports every root.
-                unsafe { vm.heap.concurrent_pause(&mut Stopped { thread, world }) };
-            }),
-            ConcurrentStep::Wait(limit) => thread.blocked(|| {
-                let (lock, signal) = &vm.collections.concurrent_work;
-                let mut has_work = lock.lock();
-                signal.wait_while_for(&mut has_work, |has_work| !*has_work, limit);
-                *has_work = false;
-            }),
-        }
-    }
-}
-
-fn wake_concurrent_collector() {
-    let (has_work, signal) = &vm().collections.concurrent_work;
-    *has_work.lock() = true;
-    signal.notify_one();
-}
-
-/// Asks for a concurrent cycle, and returns whether the collector has such a thing.
-fn request_concurrent_cycle() -> bool {
-    vm().heap.request_concurrent_cycle().then(wake_concurrent_collector).is_some()
-}
-
-/// Visits every object, dead or alive.
+/// Visits every object, dead or alive; under ZGC, those that can be reached.
 pub fn for_each_object(thread: &Thread, world: &World, visit: &mut dyn FnMut(ObjRef)) {
     // SAFETY: the world is stopped, and the host reports every buffer.
     unsafe { vm().heap.for_each_object(&mut Stopped { thread, world }, visit) };
@@ -206,10 +167,17 @@ pub(crate) fn allocate_slowly(thread: &Thread, bytes: usize, format: &dyn Fn(Add
     // SAFETY: only this thread uses its buffer, and each borrow ends before a collection makes its own.
     let tlab = || unsafe { &mut *thread.tlab.get() };
     tlab().stop_holding_back();
+    if heap.take_alarm() {
+        concurrent::wake();
+    }
     let mut shortage = Shortage::Heap;
     let object = match heap.allocate(tlab(), bytes) {
         Some(memory) => Some(thread.handle(format(memory))),
         None if thread.short_of_memory.get() => None,
+        None if let Some(stall) = heap.stall(bytes) => concurrent::stall(thread, stall, |memory| {
+            tlab().count_allocation(bytes);
+            thread.handle(format(memory))
+        }),
         None => thread.stop_the_world_unless(
             "GenCollectForAllocation",
             // Another thread may have collected while this one waited for its turn.
@@ -240,7 +208,12 @@ fn stress(thread: &Thread, interval: u64) {
             0 => (CollectionKind::Full, Cause::FullGcAlot),
             _ => (CollectionKind::Young, Cause::ScavengeAlot),
         };
-        request_concurrent_cycle();
+        let pauses = vm().heap.collections();
+        if vm().heap.request_cycle(Cause::FullGcAlot).is_some() {
+            // Going only as far as the next pause lets the program meet every phase.
+            return concurrent::wait_for(thread, || (vm().heap.collections() != pauses).then_some(()));
+        }
+        concurrent::request_cycle();
         thread.stop_the_world("GenCollectFull", |world| collect_stopped(thread, world, kind, cause));
     }
 }
@@ -253,7 +226,7 @@ pub(crate) fn reserve_metaspace(thread: &Thread, bytes: usize) -> Result<()> {
     if needed() <= threshold.load(Relaxed).max(flags::METASPACE_SIZE.get()).min(limit) {
         return Ok(());
     }
-    if needed() > limit || !request_concurrent_cycle() {
+    if needed() > limit || !concurrent::request_cycle() {
         collect(thread, Cause::MetadataThreshold);
     }
     if needed() > limit {

@@ -115,6 +115,12 @@ impl Thread {
         self.handle(unsafe { handle.raw() })
     }
 
+    /// A new local handle for the object of a weak root.
+    pub fn strengthen(&self, weak: Handle) -> Handle {
+        // SAFETY: the reference goes straight into a root.
+        self.handle(vmd_heap::access::keep_alive(unsafe { weak.raw() }))
+    }
+
     #[inline]
     pub fn open_scope(&self) -> Scope {
         let top = self.handles.top.get();

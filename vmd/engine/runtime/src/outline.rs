@@ -93,7 +93,8 @@ fn heap() -> Entries {
     let (outline, (globals, global_count)) = (vm().heap.outline(), vm().globals.outline());
     let spaces = outline.spaces.leak();
     vec![
-        ("heap_spaces", spaces.as_ptr().addr()),
+        // With a count of 0, it leads to ZGC's pages instead, or nowhere.
+        ("heap_spaces", if spaces.is_empty() { outline.pages } else { spaces.as_ptr().addr() }),
         ("heap_space_count", spaces.len()),
         ("heap_unswept_start", outline.unswept[0]),
         ("heap_unswept_end", outline.unswept[1]),

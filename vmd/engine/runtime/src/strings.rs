@@ -120,7 +120,7 @@ impl Table {
     fn find(&self, hash: u64, wanted: (u8, &[u8])) -> Option<ObjRef> {
         // SAFETY: the contents are only compared.
         let equal = |string: Option<ObjRef>| string.is_some_and(|string| unsafe { contents(string) } == wanted);
-        self.0.find(hash, |(other, string)| *other == hash && equal(string.get()))?.1.get()
+        self.0.find(hash, |(other, string)| *other == hash && equal(string.get()))?.1.get().map(access::keep_alive)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use vmd_classfile::{BasicType, access as modifiers};
+use vmd_heap::layout::ARRAY_DATA_OFFSET;
 use vmd_heap::{ObjRef, ReferenceKind, ShapeKind, access};
 use vmd_hprof::{self as hprof, Id, Root, Type, Writer};
 use vmd_runtime::gc::{self, RootKind};
@@ -14,6 +15,7 @@ use vmd_runtime::{Class, ClassRef, Field, FieldRef, MethodRef, Thread, World, ob
 
 use super::marks::Marks;
 use crate::clock;
+use crate::names::is_z;
 
 /// Serial numbers of traces: 1 is the writer's empty trace, and each thread's follows its own number.
 const FIRST_TRACE: u32 = 1;
@@ -57,7 +59,12 @@ fn own_fields(class: ClassRef, statics: bool) -> impl Iterator<Item = FieldRef> 
 /// The bits of a field of `object`, which is its class's mirror if the field is static.
 fn read(object: ObjRef, field: FieldRef) -> u64 {
     // SAFETY: every caller takes the field from the object's class, or from the class that it mirrors.
-    unsafe { objects::load_slot(object, field.offset as usize, field.basic_type) }
+    unsafe {
+        match field.basic_type {
+            BasicType::Reference => ObjRef::to_bits(access::peek(object, field.offset as usize)) as u64,
+            primitive => objects::load_slot(object, field.offset as usize, primitive),
+        }
+    }
 }
 
 fn reference(bits: u64) -> Option<ObjRef> {
@@ -66,8 +73,9 @@ fn reference(bits: u64) -> Option<ObjRef> {
 }
 
 fn elements(array: ObjRef) -> impl ExactSizeIterator<Item = Option<ObjRef>> {
+    let offsets = (0..array.array_length()).map(|index| ARRAY_DATA_OFFSET + index * access::reference_size());
     // SAFETY: the callers pass object arrays, and the indices are within bounds.
-    (0..array.array_length()).map(move |index| unsafe { access::load_element(array, index) })
+    offsets.map(move |offset| unsafe { access::peek(array, offset) })
 }
 
 impl<'a> Contents<'a> {
@@ -126,9 +134,10 @@ impl<'a> Contents<'a> {
             contents: self,
             fields: self.classes.iter().map(|(class, _)| (*class, instance_fields(class))).collect(),
             mirrors: self.classes.iter().map(|(class, mirror)| (id(*mirror), *class)).collect(),
-            marks: Marks::new(&vm().heap.usage()),
+            marks: Marks::default(),
         };
-        if live {
+        // ZGC finds objects only by tracing, and its own trace takes locks, which a forked child must not.
+        if live || is_z() {
             dump.mark_reachable();
         } else {
             gc::for_each_object(self.thread, self.world, &mut |object| _ = dump.marks.insert(object));
@@ -161,7 +170,7 @@ impl Dump<'_> {
 
     /// Marks what a full collection would keep: weak and phantom referents are not followed.
     fn mark_reachable(&mut self) {
-        let mut marks = std::mem::replace(&mut self.marks, Marks::new(&Default::default()));
+        let mut marks = std::mem::take(&mut self.marks);
         let roots = self.contents.roots.iter().map(|(object, _)| *object);
         let mut pending: Vec<ObjRef> = roots.filter(|object| marks.insert(*object)).collect();
         while let Some(object) = pending.pop() {

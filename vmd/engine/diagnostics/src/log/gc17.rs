@@ -36,10 +36,11 @@ fn title(start: &CollectionStart) -> String {
         CollectionKind::Full => format!("GC({id}) Pause Full ({cause})"),
         CollectionKind::InitialMark => format!("GC({id}) Pause Initial Mark"),
         CollectionKind::Remark => format!("GC({id}) Pause Remark"),
+        CollectionKind::RelocateStart => format!("GC({id}) Pause Relocate Start"),
     }
 }
 
-fn millis(time: Duration) -> f64 {
+pub(super) fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
@@ -109,15 +110,24 @@ pub fn finished(collection: &Collection) {
     write_times(id, &event.times);
 }
 
-fn phase_title(phase: ConcurrentPhase) -> String {
-    let name = match phase {
+pub(super) fn phase_name(phase: ConcurrentPhase) -> &'static str {
+    match phase {
         ConcurrentPhase::Mark => "Mark",
         ConcurrentPhase::Preclean => "Preclean",
         ConcurrentPhase::AbortablePreclean => "Abortable Preclean",
         ConcurrentPhase::Sweep => "Sweep",
         ConcurrentPhase::Reset => "Reset",
-    };
-    format!("GC({}) Concurrent {name}", memory::cycle_id())
+        ConcurrentPhase::MarkContinue => "Mark Continue",
+        ConcurrentPhase::MarkFree => "Mark Free",
+        ConcurrentPhase::ProcessReferences => "Process Non-Strong References",
+        ConcurrentPhase::ResetRelocationSet => "Reset Relocation Set",
+        ConcurrentPhase::SelectRelocationSet => "Select Relocation Set",
+        ConcurrentPhase::Relocate => "Relocate",
+    }
+}
+
+fn phase_title(phase: ConcurrentPhase) -> String {
+    format!("GC({}) Concurrent {}", memory::cycle_id(), phase_name(phase))
 }
 
 pub fn concurrent_phase_started(phase: ConcurrentPhase) {

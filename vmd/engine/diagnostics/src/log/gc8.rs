@@ -165,6 +165,8 @@ fn write_concurrent(phase: ConcurrentPhase, rest: &str) {
         ConcurrentPhase::AbortablePreclean => "abortable-preclean",
         ConcurrentPhase::Sweep => "sweep",
         ConcurrentPhase::Reset => "reset",
+        // JDK 8 has no ZGC.
+        _ => return,
     };
     if flags::PRINT_GC_DETAILS.get() {
         write(&format!("{}[CMS-concurrent-{name}{rest}\n", prefix(Instant::now(), memory::cycle_id())));

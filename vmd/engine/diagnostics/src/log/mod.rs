@@ -3,6 +3,7 @@
 mod file;
 pub(crate) mod gc17;
 pub(crate) mod gc8;
+pub(crate) mod z;
 
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -25,6 +26,9 @@ pub(crate) enum Topic {
     GcHeap,
     GcMetaspace,
     GcCpu,
+    GcTask,
+    GcRef,
+    GcReloc,
     GcHeapExit,
     Safepoint,
     ClassLoad,
@@ -32,7 +36,7 @@ pub(crate) enum Topic {
 }
 
 /// In the order of [`Topic`].
-const TAGS: [&str; 12] = [
+const TAGS: [&str; 15] = [
     "gc",
     "gc,init",
     "gc,start",
@@ -41,6 +45,9 @@ const TAGS: [&str; 12] = [
     "gc,heap",
     "gc,metaspace",
     "gc,cpu",
+    "gc,task",
+    "gc,ref",
+    "gc,reloc",
     "gc,heap,exit",
     "safepoint",
     "class,load",

@@ -15,6 +15,7 @@ use vmd_runtime::{Global, Result, Thread, Value, entry, java, strings};
 use super::pools::{self, EXTENDED_COLLECTOR, Manager, POOLS, Pool, Usage};
 use crate::clock;
 use crate::memory::Collection;
+use crate::names::is_z;
 
 static SENSOR: KnownClass = KnownClass::new("sun/management/Sensor");
 static TRIGGER: KnownMethod = SENSOR.method("trigger", "(ILjava/lang/management/MemoryUsage;)V");
@@ -91,20 +92,20 @@ fn observe(pool: Pool, watch: Watch, usage: Usage) {
 
 pub fn check_usage_thresholds() {
     if QUEUE.get().is_some() {
-        POOLS.into_iter().for_each(|pool| observe(pool, Watch::Usage, pool.usage()));
+        Pool::present().into_iter().for_each(|pool| observe(pool, Watch::Usage, pool.usage()));
     }
 }
 
 pub fn collection_finished(collection: &Collection) {
     let kind = collection.event.start.kind;
     let [before, after] = pools::usages_around(collection);
-    for pool in POOLS {
-        for usage in [before[pool as usize], after[pool as usize]] {
+    for (index, pool) in Pool::present().into_iter().enumerate() {
+        for usage in [before[index], after[index]] {
             pool.note_peak(usage);
             observe(pool, Watch::Usage, usage);
         }
         if pool.is_collected_by(kind) {
-            observe(pool, Watch::AfterCollection, after[pool as usize]);
+            observe(pool, Watch::AfterCollection, after[index]);
         }
     }
     if ANNOUNCED[kind as usize].load(Relaxed) {
@@ -143,7 +144,12 @@ fn announce(thread: &Thread, collection: &Collection) -> Result<Value> {
         [builder, number, began.into(), ended.into(), to_java(before)?.into(), to_java(after)?.into(), extras.into()];
     let info = thread.construct(GC_INFO.load(thread)?, NEW_GC_INFO, &parts)?;
     let text = |text| strings::from_str(thread, text).map(Value::from);
-    let action = if start.kind == CollectionKind::Young { "end of minor GC" } else { "end of major GC" };
+    let action = match (is_z(), start.kind == CollectionKind::Young) {
+        (false, true) => "end of minor GC",
+        (false, false) => "end of major GC",
+        (true, true) => "end of GC pause",
+        (true, false) => "end of GC cycle",
+    };
     let time = clock::epoch_millis(clock::start_time()) + ended;
     ANNOUNCE.call(
         thread,

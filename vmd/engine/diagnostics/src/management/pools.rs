@@ -11,7 +11,7 @@ use vmd_runtime::{Global, Handle, Loader, Result, Thread, Value, entry, flags, j
 
 use crate::clock;
 use crate::memory::{self, Collection, Outside};
-use crate::names::names;
+use crate::names::{is_z, names};
 
 static POOL_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryPoolMXBean");
 static MANAGER_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryManagerMXBean");
@@ -89,6 +89,11 @@ impl Pool {
     fn name(self) -> &'static str {
         let [eden, survivor, old] = names().pools;
         ["CodeCache", "Metaspace", "Compressed Class Space", eden, survivor, old][self as usize]
+    }
+
+    /// Those that the collector has, in the order of the beans.
+    pub fn present() -> Vec<Pool> {
+        POOLS.into_iter().filter(|pool| !pool.name().is_empty()).collect()
     }
 
     fn is_heap(self) -> bool {
@@ -170,6 +175,7 @@ impl Manager {
         match self {
             Manager::Code => pool == Pool::Code,
             Manager::Metaspace => matches!(pool, Pool::Metaspace | Pool::ClassSpace),
+            Manager::Young if is_z() => pool.is_heap(),
             Manager::Young => pool.is_collected_by(CollectionKind::Young),
             Manager::Full => pool.is_collected_by(CollectionKind::Full),
         }
@@ -191,10 +197,10 @@ impl Manager {
 }
 
 /// Every pool's usage before and after a collection.
-pub fn usages_around(collection: &Collection) -> [[Usage; 6]; 2] {
+pub fn usages_around(collection: &Collection) -> [Vec<Usage>; 2] {
     let Collection { event, outside_before, outside_after, .. } = collection;
     [(&event.start.before, outside_before), (&event.after, outside_after)]
-        .map(|(heap, outside)| POOLS.map(|pool| pool.usage_in(heap, outside)))
+        .map(|(heap, outside)| Pool::present().iter().map(|pool| pool.usage_in(heap, outside)).collect())
 }
 
 /// The uptime in milliseconds at its start and its end.
@@ -226,14 +232,15 @@ entry! {
     /// Those of one manager, or all.
     pub fn pools(thread, manager: JObject) -> Handle {
         let manager = manager.get().map(|_| position(thread, &MANAGER_BEANS, manager)).transpose()?;
-        let chosen = POOLS.into_iter().filter(|pool| manager.is_none_or(|index| MANAGERS[index].manages(*pool)));
+        let chosen = Pool::present().into_iter().filter(|pool| manager.is_none_or(|index| MANAGERS[index].manages(*pool)));
         thread.new_array_from(POOL_BEAN.load(thread)?, chosen.collect::<Vec<_>>(), |pool| pool.bean(thread))
     }
 
     /// Those of one pool, or all.
     pub fn managers(thread, pool: JObject) -> Handle {
         let pool = pool.get().map(|_| Pool::of(thread, pool)).transpose()?;
-        let chosen = MANAGERS.into_iter().filter(|manager| pool.is_none_or(|pool| manager.manages(pool)));
+        let order = if is_z() { [Manager::Code, Manager::Metaspace, Manager::Full, Manager::Young] } else { MANAGERS };
+        let chosen = order.into_iter().filter(|manager| pool.is_none_or(|pool| manager.manages(pool)));
         thread.new_array_from(MANAGER_BEAN.load(thread)?, chosen.collect::<Vec<_>>(), |manager| manager.bean(thread))
     }
 

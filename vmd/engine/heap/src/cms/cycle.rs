@@ -123,6 +123,7 @@ impl Cms {
                 progress.precleaned += PRECLEAN_STEP;
                 Advance::More
             }
+            other => unreachable!("CMS has no phase {other:?}"),
         }
     }
 

@@ -61,7 +61,7 @@ impl Generations {
         if settings.use_transparent_huge_pages {
             generations.spaces().into_iter().for_each(Space::prefer_huge_pages);
         }
-        access::set_mode(settings.use_compressed_oops, generations.cards.bias());
+        access::set_mode(settings.use_compressed_oops, access::BarrierKind::CardMark, generations.cards.bias());
         Ok(generations)
     }
 

@@ -10,3 +10,4 @@ mod parallel;
 mod references;
 mod threads;
 mod verification;
+mod z;

@@ -44,6 +44,12 @@ fn only_swept(event: &CollectionEvent) -> bool {
     event.phases.iter().any(|&(name, _)| name == "Sweep")
 }
 
+/// A check must not do the marker's work for it.
+fn peek(object: ObjRef, offset: usize) -> Option<ObjRef> {
+    // SAFETY: a current object, and the offset of one of its reference fields.
+    unsafe { access::peek(object, offset) }
+}
+
 fn contents<'a>(bytes: ObjRef) -> &'a mut [u8] {
     // SAFETY: a current byte array, which the caller does not keep.
     unsafe { std::slice::from_raw_parts_mut(bytes.array_data().as_ptr(), bytes.array_length()) }
@@ -130,6 +136,10 @@ impl Model {
         if std::mem::replace(&mut self.checked_collections, self.vm.host.events.len()) == self.checked_collections {
             return;
         }
+        // A check would also move every object before the collector could.
+        if self.vm.host.events.last().unwrap().start.kind == CollectionKind::RelocateStart && self.random.bool() {
+            return;
+        }
         let mut reached = HashMap::new();
         let mut work: Vec<_> = self.roots.iter().copied().zip(self.vm.host.roots.iter().copied()).collect();
         while let Some((id, object)) = work.pop() {
@@ -145,7 +155,7 @@ impl Model {
             if object.shape().kind() == ShapeKind::PrimitiveArray {
                 assert_eq!(contents(object).iter().fold(0, |wrong, byte| wrong | byte ^ id as u8), 0);
             }
-            work.extend(expected.slots.iter().map(|&(offset, id)| (id, load(object, offset))));
+            work.extend(expected.slots.iter().map(|&(offset, id)| (id, peek(object, offset))));
         }
 
         for reference in self.vm.take_pending() {
@@ -156,7 +166,7 @@ impl Model {
         let was_full = event.start.kind == CollectionKind::Full;
         for (&id, &reference) in &reached {
             let Some(referent) = self.objects[id].referent else { continue };
-            let found = load(reference, REFERENCE.referent);
+            let found = peek(reference, REFERENCE.referent);
             if was_full || reached.contains_key(&referent) {
                 assert_eq!(found, reached.get(&referent).copied());
             } else {
@@ -211,6 +221,9 @@ fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
 fn run_seeds(collector: CollectorKind) -> Vec<CollectionEvent> {
     let seeds = std::env::var("HEAP_SEEDS").map_or(12, |count| count.parse().unwrap());
     let events: Vec<_> = (0..seeds).flat_map(|seed| run(collector, seed)).collect();
+    if collector == CollectorKind::Z {
+        return events;
+    }
     let full = || events.iter().filter(|event| event.start.kind == CollectionKind::Full);
     // The runs are only worth something if they reach the hard cases.
     assert!(events.iter().any(|event| event.promotion_failed));
@@ -238,4 +251,10 @@ fn random_graphs_survive_cms() {
     let events = run_seeds(CollectorKind::Cms);
     assert!(events.iter().any(|event| event.start.kind == CollectionKind::Remark));
     assert!(events.iter().any(|event| event.interrupted_cycle) && events.iter().any(only_swept));
+}
+
+#[test]
+fn random_graphs_survive_z() {
+    let events = run_seeds(CollectorKind::Z);
+    assert!(events.iter().any(|event| event.start.cause == Cause::AllocationStall));
 }

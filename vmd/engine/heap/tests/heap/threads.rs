@@ -230,7 +230,7 @@ fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
 #[test]
 fn threads_keep_their_graphs_under_every_collector() {
     let seeds = std::env::var("HEAP_SEEDS").map_or(2, |count| count.parse().unwrap());
-    for collector in COLLECTORS {
+    for collector in COLLECTORS.into_iter().chain([CollectorKind::Z]) {
         let events: Vec<_> = (0..seeds).flat_map(|seed| run(collector, seed)).collect();
         let old_collection = if collector.is_concurrent() { CollectionKind::Remark } else { CollectionKind::Full };
         assert!(events.iter().any(|event| event.start.kind == old_collection));

@@ -1,4 +1,6 @@
-//! Lowers loads, stores and their barriers, allocation, locking and type tests.
+//! Lowers loads, stores, allocation, locking and type tests.
+
+mod barriers;
 
 use super::{Lowerer, MEMORY, type_of};
 use crate::ir::*;
@@ -6,12 +8,12 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, Type, types};
 use std::mem::offset_of;
 use vmd_classfile::BasicType;
-use vmd_heap::access::{self, BarrierKind};
+use vmd_heap::access;
 use vmd_heap::layout::{ARRAY_DATA_OFFSET, ARRAY_LENGTH_OFFSET, CLASS_WORD_OFFSET, OBJECT_ALIGNMENT};
+use vmd_runtime::ClassRef;
 use vmd_runtime::classes::{Class, NOT_IN_DISPLAY, SHARED_SLOT};
 use vmd_runtime::compiled::{MAX_UNMARKED_BYTES, Request, Stub};
 use vmd_runtime::threads::offsets;
-use vmd_runtime::{ClassRef, flags, vm};
 
 extern "C" fn supertype_or_zero(class: u32, target: u32) -> u32 {
     if class_at(class.into()).is_subtype_of(class_at(target.into())) { target } else { 0 }
@@ -145,12 +147,18 @@ impl Lowerer<'_> {
         let mut bits = self.bits(value);
         if stored == BasicType::Reference && access::is_narrow() {
             bits = self.out.ins().ushr_imm_u(bits, i64::from(access::description().narrow_shift));
+        } else if barriers::has_colour(stored) {
+            bits = self.paint(value, bits);
         }
         if self.out.func.dfg.value_type(bits) == ty { bits } else { self.out.ins().ireduce(ty, bits) }
     }
 
     fn load(&mut self, access: Access, args: &[Value]) -> clif::Value {
         let ((base, offset), kind) = (self.locate(access, args), Kind::of(access.stored));
+        if barriers::has_colour(access.stored) {
+            let good = self.load_healed(base, offset);
+            return self.strip_colour(good);
+        }
         let out = self.out.ins();
         match access.stored {
             BasicType::Boolean => out.uload8(types::I32, MEMORY, base, offset),
@@ -180,40 +188,12 @@ impl Lowerer<'_> {
         }
     }
 
-    fn after_write(&mut self, slot: clif::Value, value: Value) {
-        if self.graph[value].kind != Kind::Ref || self.graph.constant(value).is_some() {
-            return;
-        }
-        let heap = access::description();
-        match heap.barrier {
-            BarrierKind::CardMark => {
-                let index = self.out.ins().ushr_imm_u(slot, i64::from(heap.card_shift));
-                let table = self.integer(types::I64, heap.card_table_bias as i64);
-                let (card, dirty) =
-                    (self.out.ins().iadd(table, index), self.integer(types::I8, heap.card_dirty.into()));
-                if !flags::USE_COND_CARD_MARK.get() {
-                    self.out.ins().store(MEMORY, dirty, card, 0);
-                    return;
-                }
-                // A concurrent marker that cleans the card after this test has to see the store.
-                if vm().heap.settings().collector.is_concurrent() {
-                    self.out.ins().fence();
-                }
-                let current = self.out.ins().load(types::I8, MEMORY, card, 0);
-                let needs_mark = self.out.ins().icmp(IntCC::NotEqual, current, dirty);
-                let (mark, join) = (self.side_exit(needs_mark), self.new_block());
-                self.jump(join, &[]);
-                self.switch_to(mark, true);
-                self.out.ins().store(MEMORY, dirty, card, 0);
-                self.jump(join, &[]);
-                self.switch_to(join, self.cold);
-            }
-        }
-    }
-
     fn atomic(&mut self, op: Atomic, stored: BasicType, args: &[Value]) -> clif::Value {
         let (slot, _) = self.locate(Access::plain(stored, Place::Raw), args);
         let (value, ty) = (args[args.len() - 1], stored_type(stored));
+        if barriers::has_colour(stored) {
+            self.load_healed(slot, 0);
+        }
         let bits = self.encode(stored, value);
         let found = match op {
             Atomic::CompareExchange => {
@@ -224,7 +204,9 @@ impl Lowerer<'_> {
             Atomic::Add => self.out.ins().atomic_rmw(ty, MEMORY, AtomicRmwOp::Add, slot, bits),
         };
         self.after_write(slot, value);
-        if stored != BasicType::Reference || !access::is_narrow() {
+        if barriers::has_colour(stored) {
+            return self.strip_colour(found);
+        } else if stored != BasicType::Reference || !access::is_narrow() {
             return found;
         }
         let narrow = self.out.ins().uextend(types::I64, found);

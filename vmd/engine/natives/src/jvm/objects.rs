@@ -19,11 +19,11 @@ entry! { exported:
     }
 
     fn JVM_ReferenceRefersTo(thread, reference: JObject, object: JObject) -> bool {
-        Ok(references::refers_to(thread, reference.non_null(thread)?, object.get()))
+        Ok(references::refers_to(reference.non_null(thread)?, object.get()))
     }
 
     fn JVM_PhantomReferenceRefersTo(thread, reference: JObject, object: JObject) -> bool {
-        Ok(references::refers_to(thread, reference.non_null(thread)?, object.get()))
+        Ok(references::refers_to(reference.non_null(thread)?, object.get()))
     }
 
     fn JVM_ReferenceClear(thread, reference: JObject) {

@@ -91,7 +91,7 @@ impl Loader {
     /// The `java.lang.ClassLoader`; `None` for the boot loader.
     pub fn object(&self, thread: &Thread) -> Option<Handle> {
         // SAFETY: the slot is a weak global handle of the loader's own, and is copied at once.
-        unsafe { Handle::of_root(self.object_slot()) }.map(|object| thread.copy_handle(object))
+        unsafe { Handle::of_root(self.object_slot()) }.map(|object| thread.strengthen(object))
     }
 
     /// As messages name it: `'bootstrap'`, `'app'` or `com.example.Loader @1b6d3586`.

@@ -109,7 +109,7 @@ impl Module {
     pub fn object(&self, thread: &Thread) -> Option<Handle> {
         match self.object_slot.get() {
             // SAFETY: the slot is a weak global handle of the module's own, and is copied at once.
-            Some(&slot) => unsafe { Handle::of_root(slot as *mut _) }.map(|object| thread.copy_handle(object)),
+            Some(&slot) => unsafe { Handle::of_root(slot as *mut _) }.map(|object| thread.strengthen(object)),
             None => self.loader.object(thread)?.object(thread, &jdk::loader::UNNAMED_MODULE),
         }
     }

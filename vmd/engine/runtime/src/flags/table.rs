@@ -53,6 +53,8 @@ declare_flags! {
     USE_PAR_NEW_GC: bool UseParNewGC = false, product;
     /// CMS: collect the old generation while the program runs, and the young one as ParNew does.
     USE_CONC_MARK_SWEEP_GC: bool UseConcMarkSweepGC = false, product;
+    /// ZGC: mark and compact the whole heap while the program runs.
+    USE_ZGC: bool UseZGC = false, product;
     /// How many threads share a collection. By default one for each processor up to 8, and 5/8 of the rest.
     PARALLEL_GC_THREADS: uintx ParallelGCThreads = 0, in 0..=4096, product;
     /// Grow the heap when a collection leaves less than this percentage free.
@@ -109,6 +111,22 @@ declare_flags! {
     USE_CMS_COMPACT_AT_FULL_COLLECTION: bool UseCMSCompactAtFullCollection = true, product;
     /// How many full collections in a row may just sweep before one compacts.
     CMS_FULL_GCS_BEFORE_COMPACTION: uintx CMSFullGCsBeforeCompaction = 0, product;
+
+    // ZGC.
+    /// Time the cycles so that the heap stays within this size; it grows further rather than stall. By default `-Xmx`.
+    SOFT_MAX_HEAP_SIZE: size_t SoftMaxHeapSize = 0, product + manageable;
+    /// Start cycles early enough for this many times the present allocation rate.
+    Z_ALLOCATION_SPIKE_TOLERANCE: double ZAllocationSpikeTolerance = 2.0, in 0..=1000, product;
+    /// Empty the pages that have more than this percentage of garbage.
+    Z_FRAGMENTATION_LIMIT: double ZFragmentationLimit = 25.0, in 0..=100, product;
+    /// Most seconds between cycles; 0 for no limit.
+    Z_COLLECTION_INTERVAL: double ZCollectionInterval = 0.0, in 0..=1_000_000_000, product;
+    /// Also collect long before memory runs short, when that takes at most 2% of the time.
+    Z_PROACTIVE: bool ZProactive = true, product;
+    /// Return free memory to the system, down to `-Xms`.
+    Z_UNCOMMIT: bool ZUncommit = true, product;
+    /// Seconds for which memory has to be free before that.
+    Z_UNCOMMIT_DELAY: uintx ZUncommitDelay = 300, product;
 
     // Memory outside the heap.
     /// Size of a Java thread's stack in kilobytes (`-Xss`).

@@ -15,6 +15,11 @@ pub extern "C" fn identity_hash(object: ObjRef) -> i32 {
     thread.scope(|| thread.handle(object).identity_hash(thread))
 }
 
+pub extern "C" fn refers_to(reference: ObjRef, object: Option<ObjRef>) -> i32 {
+    // SAFETY: every reference has this field.
+    (unsafe { access::peek(reference, jdk::reference::REFERENT.offset()) } == object).into()
+}
+
 pub extern "C" fn clone(source: ObjRef) -> Option<ObjRef> {
     let class = Class::of_object(source);
     let is_plain = class.is_array()

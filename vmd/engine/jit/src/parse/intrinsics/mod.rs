@@ -15,6 +15,7 @@ use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 use vmd_classfile::{BasicType, access};
 use vmd_heap::Shape;
+use vmd_heap::access::{BarrierKind, barrier_kind};
 use vmd_heap::layout::{HASH_SHIFT, HASH_WORD_OFFSET};
 use vmd_runtime::compiled::Reason;
 use vmd_runtime::threads::offsets;
@@ -118,6 +119,10 @@ impl Parser<'_> {
                 self.out.emit(thread.typed(RefType::instance_of(method.class)))
             }
             (b"ref/Reference", b"reachabilityFence") => self.out.op(Op::KeepAlive, Kind::Void, args),
+            // A load would keep the referent alive.
+            (b"ref/Reference" | b"ref/PhantomReference", b"refersTo0") if barrier_kind() == BarrierKind::Coloured => {
+                self.leaf(leaves::refers_to as *const (), true, Kind::Int, args)
+            }
             (b"ref/Reference" | b"ref/PhantomReference", b"refersTo0") => {
                 let referent =
                     self.out.op(Op::Load(field_access(jdk::reference::REFERENT.get())), Kind::Ref, &args[..1]);
