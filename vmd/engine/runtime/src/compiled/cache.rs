@@ -8,7 +8,7 @@
 
 use super::code::*;
 use super::roots::{self, Roots};
-use super::{arch, interpreter_entry};
+use super::{arch, interpreter_entry, perf_map};
 use crate::compiler_counts::COMPILER_COUNTS;
 use crate::region::Region;
 use crate::{Thread, World, flags};
@@ -40,6 +40,8 @@ struct Contents {
     retired: Vec<CodeId>,
     /// The start and length of each gap.
     free: BTreeMap<usize, usize>,
+    /// Freed blocks that the perf map names. It has one name for an address, so they are reused only as a last resort.
+    named: Vec<(usize, usize)>,
 }
 
 #[derive(Debug)]
@@ -105,6 +107,10 @@ pub(super) fn code_at(return_address: usize) -> Option<&'static Code> {
 
 impl Contents {
     fn allocate(&mut self, bytes: usize) -> Option<usize> {
+        if !self.named.is_empty() && self.free.values().all(|length| *length < bytes) {
+            std::mem::take(&mut self.named).into_iter().for_each(|(start, bytes)| self.add_gap(start, bytes));
+            perf_map::forget_freed(self.all.values().map(Box::as_ref));
+        }
         let (&start, &length) = self.free.iter().find(|(_, length)| **length >= bytes)?;
         self.free.remove(&start);
         self.free.extend((length > bytes).then_some((start + bytes, length - bytes)));
@@ -115,6 +121,10 @@ impl Contents {
 
     fn release(&mut self, start: usize, bytes: usize) {
         COMPILER_COUNTS.code_used.fetch_sub(bytes, Relaxed);
+        if flags::DUMP_PERF_MAP_AT_EXIT.get() { self.named.push((start, bytes)) } else { self.add_gap(start, bytes) }
+    }
+
+    fn add_gap(&mut self, start: usize, bytes: usize) {
         let length = bytes + self.free.remove(&(start + bytes)).unwrap_or(0);
         match self.free.range_mut(..start).next_back().filter(|(before, gap)| **before + **gap == start) {
             Some((_, gap)) => *gap += length,
@@ -171,7 +181,7 @@ pub fn install(id: CodeId, unit: Unit, assembly: &mut Assembly, roots: &mut Root
     let mut code = Box::new(Code { id, unit, traps_taken, start, bytes, entry, tables, roots, is_invalid, has_frames });
     (start..start + bytes).step_by(GRANULE).for_each(|address| cache.owner(address).store(&raw mut *code, Release));
     if flags::DUMP_PERF_MAP_AT_EXIT.get() {
-        super::perf_map::append(&code);
+        perf_map::append(&code);
     }
     contents.all.insert(id, code);
     if unit.loop_bci.is_none() {

@@ -4,6 +4,10 @@ use super::{Code, cache};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Until then, the file may be that of an earlier process with this pid. The code cache's lock orders all writing.
+static IS_WRITTEN: AtomicBool = AtomicBool::new(false);
 
 fn line(code: &Code) -> String {
     let name = code.unit.method.external_name().replace(char::is_control, " ");
@@ -20,7 +24,7 @@ fn write(text: &str, replace: bool) -> Result<(), String> {
         // SAFETY: `geteuid` has no preconditions.
         if !found.is_file() || found.nlink() > 1 || found.uid() != unsafe { libc::geteuid() } {
             return Err(io::Error::other("it is not a plain file of this user's"));
-        } else if replace {
+        } else if !IS_WRITTEN.swap(true, Relaxed) || replace {
             file.set_len(0)?;
         }
         file.write_all(text.as_bytes())
@@ -28,10 +32,19 @@ fn write(text: &str, replace: bool) -> Result<(), String> {
     write().map_err(|error| format!("cannot write {path}: {error}"))
 }
 
-pub(super) fn append(code: &Code) {
-    if let Err(message) = write(&line(code), false) {
+fn write_or_warn(text: &str, replace: bool) {
+    if let Err(message) = write(text, replace) {
         eprintln!("vmd-java: warning: {message}");
     }
+}
+
+pub(super) fn append(code: &Code) {
+    write_or_warn(&line(code), false);
+}
+
+/// Leaves only the names of `kept`, since other addresses are about to be reused.
+pub(super) fn forget_freed<'a>(kept: impl Iterator<Item = &'a Code>) {
+    write_or_warn(&kept.map(line).collect::<String>(), true);
 }
 
 /// Replaces the file by one that names all code of this moment. The caller must be running.
