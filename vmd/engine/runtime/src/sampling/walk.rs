@@ -12,12 +12,13 @@ use super::arch::Registers;
 use crate::Thread;
 use crate::compiled::Place;
 use crate::frames::{Frame, FrameKind};
+use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
 use std::ops::Range;
 
 const WORD: usize = size_of::<usize>();
-/// How deep the frames of the Rust and C functions that compiled code calls without an anchor may be.
-const MAX_LEAF_BYTES: usize = 8 << 10;
+/// A stub may save every register.
+const MAX_STUB_BYTES: usize = 1 << 10;
 
 /// A method's address, whose low bits say how it ran.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,6 +67,36 @@ pub(super) fn walk(thread: &Thread, interrupted: Option<Registers>, frames: &mut
     }
     walk.listed(top);
     walk.count
+}
+
+/// The slot of the oldest return address below `limit` that the unwind tables lead to. They end at compiled code and stubs.
+///
+/// A signal handler may ask while compiled code has called out without an anchor: such a callee is never in the loader or
+/// the unwinder, whose locks this may take.
+fn unwind_native_frames(limit: usize) -> usize {
+    #[repr(C)]
+    struct Unwound {
+        slot: usize,
+        limit: usize,
+    }
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut Unwound) -> c_int, state: &mut Unwound) -> c_int;
+        fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+    }
+    /// Anything but 0 ends the unwinding.
+    extern "C" fn visit(frame: *mut c_void, state: &mut Unwound) -> c_int {
+        // SAFETY: the unwinder passes a frame.
+        let slot = unsafe { _Unwind_GetCFA(frame) }.wrapping_sub(WORD);
+        let is_within = slot < state.limit;
+        if is_within {
+            state.slot = slot;
+        }
+        (!is_within).into()
+    }
+    let mut state = Unwound { slot: 0, limit };
+    // SAFETY: the unwinder only hands the pointer on to `visit`.
+    unsafe { _Unwind_Backtrace(visit, &mut state) };
+    state.slot
 }
 
 impl Walk<'_> {
@@ -138,13 +169,13 @@ impl Walk<'_> {
             self.push_place(place);
             return self.push_run(registers.return_slot(place));
         }
-        // The callee keeps no frame pointer, so its return address is searched for. A stale one rarely begins a run whose
-        // oldest frame has saved the entry's frame pointer.
+        // Rust and C frames are full of stale return addresses, so they are unwound. Only a stub's few words are searched.
         let leads_to_entry = |&slot: &usize| {
             let end = self.end_of_run(slot);
             end != slot && self.read::<usize>(end - WORD) == Some(entry)
         };
-        let above = registers.stack_pointer..entry.min(registers.stack_pointer + MAX_LEAF_BYTES);
+        let start = unwind_native_frames(entry).max(registers.stack_pointer);
+        let above = start..entry.min(start + MAX_STUB_BYTES);
         if let Some(slot) = above.step_by(WORD).find(leads_to_entry) {
             self.push_run(slot);
         }
