@@ -43,5 +43,8 @@ mod needs_root {
         (sandbox.bin, sandbox.engine) = (sandbox.path(&format!("vmd-{}/bin", env!("CARGO_PKG_VERSION"))), ENGINE);
         sandbox.start_ready("web", "idle");
         assert!(sandbox.tool("jstack web").succeeds().contains("Subject.main"));
+        assert!(sandbox.tool("jtop --json -d 100ms -n 1 web").succeeds().contains(r#""service":"web""#));
+        sandbox.tool("vmd profile web -d 100ms -o web.svg").succeeds();
+        assert!(sandbox.read("web.svg").contains("of processor time"));
     }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-const TOOLS: [&str; 7] = ["jps", "jstat", "jinfo", "jmap", "jstack", "jcmd", "jhat"];
+const TOOLS: [&str; 8] = ["jps", "jstat", "jinfo", "jmap", "jstack", "jcmd", "jhat", "jtop"];
 
 #[test]
 fn gcrate_sees_allocation_only_while_there_is_some() {

@@ -5,6 +5,8 @@ mod every_engine;
 mod extras;
 mod failures;
 mod jhat;
+mod jtop;
 mod needs_root;
+mod profile;
 mod reach;
 mod support;

@@ -23,6 +23,16 @@ pub(crate) enum Failure {
 
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
+impl Failure {
+    /// For callers outside the tools, which report it themselves.
+    pub fn into_message(self) -> String {
+        match self {
+            Self::Usage(message) | Self::Message(message) => message,
+            Self::Reported | Self::OutputClosed => String::new(),
+        }
+    }
+}
+
 impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
         Self::Message(client::describe(&status))

@@ -117,7 +117,7 @@ pub(crate) fn to_json(vm: &Vm, host: Option<&Address>) -> serde_json::Value {
 }
 
 /// Drops the directories or the module, and then the package.
-fn short_name(main: &str) -> &str {
+pub(crate) fn short_name(main: &str) -> &str {
     let file = main.rfind(['/', '\\']).filter(|slash| *slash > 0).map_or(main, |slash| &main[slash + 1..]);
     match file.rsplit_once('.') {
         Some((package, class)) if !package.is_empty() && class != "jar" => class,

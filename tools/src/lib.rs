@@ -8,8 +8,11 @@ pub mod jmap;
 pub mod jps;
 pub mod jstack;
 pub mod jstat;
+pub mod jtop;
+pub mod profile;
 
 mod cli;
 mod heap_report;
 mod manual;
+mod markup;
 mod session;

@@ -1,33 +1,10 @@
-//! Builds markup so that text stays text: a string becomes [`Html`] only by being escaped.
+//! The parts that jhat's pages are made of.
 
 use std::fmt::Display;
 
 use indicatif::{HumanBytes, HumanCount};
 
-#[derive(Default)]
-pub(super) struct Html(pub String);
-
-/// Like `format!`, with a literal of markup and arguments that are [`Html`] or text.
-macro_rules! html {
-    ($markup:literal $(, $part:expr)* $(,)?) => {
-        // `concat!` keeps the literal from capturing variables, which would not be escaped.
-        $crate::jhat::html::Html(format!(concat!($markup) $(, $crate::jhat::html::Html::from($part).0)*))
-    };
-}
-pub(super) use html;
-
-impl<T: Display> From<T> for Html {
-    fn from(text: T) -> Self {
-        let text = crate::heap_report::printable(&text.to_string());
-        Self(text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"))
-    }
-}
-
-impl FromIterator<Html> for Html {
-    fn from_iter<I: IntoIterator<Item = Html>>(parts: I) -> Self {
-        Self(parts.into_iter().map(|part| part.0).collect())
-    }
-}
+pub(super) use crate::markup::{Html, html};
 
 /// A heading that begins with `#` is over a column of numbers.
 pub(super) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [Html; N]>) -> Html {

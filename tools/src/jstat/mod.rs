@@ -1,7 +1,7 @@
 //! `jstat`: prints counters, once or at an interval.
 
 mod columns;
-mod rates;
+pub(crate) mod rates;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -48,20 +48,29 @@ const MANUAL: Manual = Manual {
 };
 
 /// One sample, by name.
-struct Counters {
-    time_ms: i64,
+#[derive(Clone)]
+pub(crate) struct Counters {
+    pub time_ms: i64,
+    pub cpu_ms: Option<u64>,
     values: HashMap<String, Value>,
 }
 
+impl From<CounterSample> for Counters {
+    fn from(sample: CounterSample) -> Self {
+        let values = sample.counters.into_iter().filter_map(|counter| Some((counter.name, counter.value?))).collect();
+        Self { time_ms: sample.time_ms, cpu_ms: sample.cpu_ms, values }
+    }
+}
+
 impl Counters {
-    fn number(&self, name: &str) -> Option<f64> {
+    pub fn number(&self, name: &str) -> Option<f64> {
         match self.values.get(name)? {
             Value::Number(number) => Some(*number as f64),
             Value::Text(_) => None,
         }
     }
 
-    fn text(&self, name: &str) -> Option<&str> {
+    pub fn text(&self, name: &str) -> Option<&str> {
         match self.values.get(name)? {
             Value::Text(text) => Some(text),
             Value::Number(_) => None,
@@ -174,11 +183,10 @@ struct Table {
 
 impl Table {
     fn print(&mut self, sample: CounterSample) -> Result {
-        let values = sample.counters.into_iter().filter_map(|counter| Some((counter.name, counter.value?))).collect();
-        let now = Counters { time_ms: sample.time_ms, values };
+        let (pid, now) = (sample.pid, Counters::from(sample));
         if self.previous.is_some() || !self.needs_two {
             if self.json {
-                cli::print_json(self.object(sample.pid, &now))?;
+                cli::print_json(self.object(pid, &now))?;
             } else {
                 let heading = if self.rows.is_multiple_of(self.heading_every) { self.heading() } else { String::new() };
                 cli::print(heading + &self.row(&now))?;

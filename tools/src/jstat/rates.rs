@@ -1,11 +1,11 @@
-//! The columns of `-gcrate`, each from two samples.
+//! The columns of `-gcrate`, which jtop shows too, each from two samples.
 
 use super::Counters;
 use super::columns::{EDEN, OLD, collection_seconds};
 
-const MEGABYTE: f64 = 1024.0 * 1024.0;
+pub(crate) const MEGABYTE: f64 = 1024.0 * 1024.0;
 
-fn seconds(before: &Counters, now: &Counters) -> f64 {
+pub(crate) fn seconds(before: &Counters, now: &Counters) -> f64 {
     (now.time_ms - before.time_ms) as f64 / 1000.0
 }
 
@@ -19,7 +19,7 @@ fn collections(before: &Counters, now: &Counters, collector: u8) -> Option<f64> 
 }
 
 /// No counter totals allocation, so this takes eden to have been full at each young collection.
-pub(super) fn allocation(before: &Counters, now: &Counters) -> Option<f64> {
+pub(crate) fn allocation(before: &Counters, now: &Counters) -> Option<f64> {
     let eden = |counters: &Counters, name| counters.number(&format!("{EDEN}.{name}"));
     let bytes = match (collections(before, now, 0)?, collections(before, now, 1).unwrap_or(0.0)) {
         (0.0, 0.0) => growth(before, now, &format!("{EDEN}.used"))?,
@@ -50,7 +50,7 @@ pub(super) fn full_collections(before: &Counters, now: &Counters) -> Option<f64>
 }
 
 /// A pause counts in the interval where it ends, so a long one can give more than 100.
-pub(super) fn pause_percent(before: &Counters, now: &Counters) -> Option<f64> {
+pub(crate) fn pause_percent(before: &Counters, now: &Counters) -> Option<f64> {
     let paused = collection_seconds(now)? - collection_seconds(before)?;
     (paused >= 0.0).then(|| 100.0 * paused / seconds(before, now))
 }
@@ -72,7 +72,11 @@ mod tests {
             ("sun.gc.collector.0.time".to_owned(), paused_ms),
             ("sun.os.hrt.frequency".to_owned(), 1000),
         ];
-        Counters { time_ms: seconds * 1000, values: values.map(|(name, value)| (name, Value::Number(value))).into() }
+        Counters {
+            time_ms: seconds * 1000,
+            cpu_ms: None,
+            values: values.map(|(name, value)| (name, Value::Number(value))).into(),
+        }
     }
 
     #[test]

@@ -1,20 +1,21 @@
 //! Finds the threads that use the CPU, from the kernel's own accounting.
 
 use std::collections::HashMap;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use vmd_proto::v1::{BusyThread, Thread};
 
 use crate::error::Result;
-use crate::process::{Process, Stat, Status};
+use crate::process::{Stat, Status};
+use crate::socket::Target;
 
 /// Each thread's share of a core over `interval`, with the id that the VM knows it by.
-pub(crate) fn measure(process: &Process, interval: Duration) -> Result<HashMap<u32, BusyThread>> {
+pub(crate) fn measure(target: &Target, interval: Duration) -> Result<HashMap<u32, BusyThread>> {
+    let process = &target.process;
     let cpu_time = |directory: &std::path::Path| Stat::read(directory)?.cpu_time();
     let started = Instant::now();
     let before: HashMap<_, _> = process.threads()?.into_iter().map(|(id, path)| (id, cpu_time(&path))).collect();
-    thread::sleep(interval);
+    target.pause(interval)?;
     let elapsed = started.elapsed();
     let after: Vec<_> = process.threads()?.into_iter().map(|(id, path)| (id, cpu_time(&path), path)).collect();
     let share = |(id, time, path): (u32, Option<Duration>, std::path::PathBuf)| {

@@ -160,7 +160,14 @@ impl CounterFile {
             hide_arguments(&mut counters);
         }
         let time_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-        Ok(CounterSample { pid: self.pid, time_ms, counters })
+        Ok(CounterSample { pid: self.pid, time_ms, cpu_ms: self.cpu_ms(), counters })
+    }
+
+    fn cpu_ms(&self) -> Option<u64> {
+        // A saved file has no process.
+        self.handle.as_ref()?;
+        let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(self.pid.cast_signed())).ok()?;
+        Some(Duration::from(clock.now().ok()?).as_millis() as u64)
     }
 }
 

@@ -14,6 +14,7 @@ mod outside;
 mod owner;
 mod parse;
 mod process;
+mod profile;
 mod redact;
 mod service;
 mod socket;

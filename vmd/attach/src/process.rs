@@ -256,6 +256,11 @@ impl Stat {
         self.0.split(' ').nth(number - 3)?.parse().ok()
     }
 
+    /// Whether it is on a processor, or waits for one.
+    pub fn is_running(&self) -> bool {
+        self.0.starts_with('R')
+    }
+
     pub fn cpu_time(&self) -> Option<Duration> {
         Some(CLOCK_TICK.mul_f64((self.field(14)? + self.field(15)?) as f64))
     }

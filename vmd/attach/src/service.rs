@@ -16,6 +16,7 @@ use vmd_proto::v1::*;
 use crate::counters::{self, CounterFile};
 use crate::error::Error;
 use crate::outside::{self, Inspection};
+use crate::profile::Recording;
 use crate::socket::{Patience, Target};
 use crate::spool::{DumpLimits, Spool};
 use crate::{Caller, History, Host, busy, discovery, leaks, parse, transfer};
@@ -281,7 +282,7 @@ impl Attach for AttachService {
             return Err(Error::Invalid("threads can be measured for at most a minute".to_owned()).into());
         }
         self.answer((vm, caller), move |target| {
-            let shares = busy::measure(&target.process, interval)?;
+            let shares = busy::measure(&target, interval)?;
             let mut threads = busy::rank(shares, thread_dump(&target, locks, extended)?.threads);
             if limit > 0 {
                 threads.truncate(limit as usize);
@@ -289,6 +290,12 @@ impl Attach for AttachService {
             Ok(GetBusyThreadsResponse { threads })
         })
         .await
+    }
+
+    async fn record_profile(&self, request: Request<RecordProfileRequest>) -> Reply<Profile> {
+        let (request, caller) = split(request);
+        let recording = Recording::new(&request)?;
+        self.answer((request.vm, caller), move |target| recording.run(&target)).await
     }
 
     async fn get_report(&self, request: Request<GetReportRequest>) -> Reply<GetReportResponse> {

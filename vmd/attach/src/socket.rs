@@ -50,6 +50,16 @@ impl Target {
         if self.request.strong_count() == 0 { Err(Error::Cancelled) } else { Ok(()) }
     }
 
+    /// Sleeps, unless the caller goes away.
+    pub fn pause(&self, time: Duration) -> Result<()> {
+        let end = Instant::now() + time;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.check_wanted()?;
+            thread::sleep(left.min(WATCH_INTERVAL));
+        }
+        self.check_wanted()
+    }
+
     pub fn jcmd(&self, line: &str, patience: Patience) -> Result<Vec<u8>> {
         self.execute("jcmd", [line, "", ""], patience)
     }

@@ -28,6 +28,7 @@ const RULES: &[(&str, Role, Noted)] = &[
     ("/vmd.v1.Attach/GetHistogram", Diagnose, Target),
     ("/vmd.v1.Attach/GetThreadDump", Diagnose, Target),
     ("/vmd.v1.Attach/GetBusyThreads", Diagnose, Target),
+    ("/vmd.v1.Attach/RecordProfile", Diagnose, Target),
     ("/vmd.v1.Attach/GetReport", Diagnose, Target),
     ("/vmd.v1.Attach/DumpHeap", Diagnose, Target),
     ("/vmd.v1.Attach/ResumeHeapDump", Diagnose, Nothing),

@@ -3,6 +3,7 @@
 mod daemon;
 mod dumps;
 mod output;
+mod profile;
 mod services;
 mod tokens;
 
@@ -76,6 +77,8 @@ enum Call {
         /// Only this service's
         name: Option<String>,
     },
+    /// Sample a running JVM, and write a flame graph or collapsed stacks
+    Profile(profile::Command),
     /// Reach the heap dumps and crash reports that VMs left behind
     #[command(subcommand)]
     Dumps(dumps::Command),
@@ -92,6 +95,7 @@ impl Call {
             Self::Restart { name } => services::restart(name).await,
             Self::Rm { force, name } => services::remove(name, force).await,
             Self::Events { since, json, name } => services::events(name, since, json).await,
+            Self::Profile(command) => command.run().await,
             Self::Dumps(command) => command.run().await,
         }?;
         Ok(ExitCode::SUCCESS)

@@ -54,6 +54,8 @@ type Definition = (String, i32, i32, bool);
 #[derive(Serialize, Deserialize)]
 struct Line {
     time_ms: Moment,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_ms: Option<u64>,
     /// Counters that are new in this file. They are numbered from 0 in the order that they appear.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     new: Vec<Definition>,
@@ -81,10 +83,10 @@ impl Recording {
         self.began.elapsed() >= FILE_SPAN || (self.file.is_none() && self.bytes <= MAX_FILE_BYTES)
     }
 
-    fn add(&mut self, time_ms: Moment, counters: Vec<v1::Counter>) -> io::Result<()> {
+    fn add(&mut self, time_ms: Moment, sample: CounterSample) -> io::Result<()> {
         let Some(mut file) = self.file.take() else { return Ok(()) };
-        let mut line = Line { time_ms, new: Vec::new(), set: Vec::new() };
-        for counter in counters {
+        let mut line = Line { time_ms, cpu_ms: sample.cpu_ms, new: Vec::new(), set: Vec::new() };
+        for counter in sample.counters {
             let value = match counter.value {
                 Some(v1::counter::Value::Number(number)) => Value::Number(number),
                 Some(v1::counter::Value::Text(text)) => Value::Text(text),
@@ -131,7 +133,7 @@ impl Watched {
                 none.insert(Recording::begin(dir, &heading)?)
             }
         };
-        recording.add(time_ms, sample.counters)
+        recording.add(time_ms, sample)
     }
 }
 
@@ -202,7 +204,7 @@ fn replay(pid: u32, lines: impl Iterator<Item = Line>, since: Moment) -> impl It
             });
         }
         let time_ms = line.time_ms.0.cast_signed();
-        (line.time_ms >= since).then(|| CounterSample { pid, time_ms, counters: counters.clone() })
+        (line.time_ms >= since).then(|| CounterSample { pid, time_ms, cpu_ms: line.cpu_ms, counters: counters.clone() })
     })
 }
 

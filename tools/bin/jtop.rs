@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    vmd_tools::jtop::main()
+}
