@@ -1,7 +1,7 @@
 //! The types in the current frame, and the checked ways to change them.
 
 use super::types::Type;
-use super::{Classes, Failure, Verified, Verifier, invalid_because};
+use super::{Classes, Failure, Verified, Verifier, invalid_because, invalid_frame};
 
 pub(super) const BAD_STACK: &str = "Bad type on operand stack";
 
@@ -25,12 +25,12 @@ impl<C: Classes> Verifier<'_, '_, C> {
     #[cold]
     pub(super) fn bad_operand(&self, message: impl Into<String>, found: Type, expected: &str) -> Failure<C::Error> {
         let (found, slot) = (self.names.describe(found), self.frame.stack.len());
-        invalid_because(message, format!("Type {found} (current frame, stack[{slot}]) is not assignable to {expected}"))
+        invalid_frame(message, format!("Type {found} (current frame, stack[{slot}]) is not assignable to {expected}"))
     }
 
     pub(super) fn make_room(&self, slots: usize) -> Verified<C> {
         if self.frame.stack.len() + slots > self.max_stack {
-            return Err(invalid_because("Operand stack overflow", "Exceeded max stack size."));
+            return Err(invalid_frame("Operand stack overflow", "Exceeded max stack size."));
         }
         Ok(())
     }
@@ -43,7 +43,7 @@ impl<C: Classes> Verifier<'_, '_, C> {
     }
 
     pub(super) fn pop_slot(&mut self) -> Verified<C, Type> {
-        self.frame.stack.pop().ok_or_else(|| invalid_because("Operand stack underflow", "Attempt to pop empty stack."))
+        self.frame.stack.pop().ok_or_else(|| invalid_frame("Operand stack underflow", "Attempt to pop empty stack."))
     }
 
     /// Pops one slot, which must be `accepted`.
@@ -84,7 +84,7 @@ impl<C: Classes> Verifier<'_, '_, C> {
         let found = self.names.describe(found);
         let expected = expected.map_or_else(|| "reference type".into(), |expected| self.names.describe(expected));
         let reason = format!("Type {found} (current frame, locals[{slot}]) is not assignable to {expected}");
-        Err(invalid_because("Bad local variable type", reason))
+        Err(invalid_frame("Bad local variable type", reason))
     }
 
     pub(super) fn write_local(&mut self, slot: usize, value: Type) -> Verified<C> {

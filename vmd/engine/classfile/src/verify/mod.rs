@@ -4,6 +4,7 @@
 //! version 50 may have wrong ones: for them `inference` computes the types by dataflow. Both take what an instruction
 //! may do from `operands`, `rules` and `members`, and load other classes only in `hierarchy`, when HotSpot would.
 
+mod details;
 mod frame;
 mod hierarchy;
 mod inference;
@@ -15,12 +16,12 @@ mod type_checking;
 mod types;
 
 use self::frame::Frame;
+use self::stack_map::DeclaredFrame;
 use self::types::{Names, Type};
 use crate::class::{ClassFile, Member};
 use crate::code::Code;
 use crate::descriptor;
 use crate::error::{ErrorKind, FormatError, text};
-use crate::opcode;
 
 /// What the verifier asks the runtime about classes.
 pub trait Classes {
@@ -87,10 +88,14 @@ fn verify_by<C: Classes>(strategy: Strategy, class: &ClassFile<'_>, classes: &mu
             stored_slots: 0,
             arguments: Vec::new(),
             bci: 0,
+            instruction_bci: 0,
+            watched_bci: None,
+            watched_stack: Vec::new(),
+            misfitted: None,
         };
         verifier.enter_method();
         let outcome = match strategy {
-            Strategy::TypeChecking => verifier.check_types(&code),
+            Strategy::TypeChecking => verifier.check_types(&code).or_else(|failure| verifier.watch(failure, &code)),
             Strategy::Inference => verifier.infer_types(&code),
         };
         outcome.map_err(|failure| match failure {
@@ -124,11 +129,17 @@ struct Verifier<'a, 'v, C: Classes> {
     arguments: Vec<Type>,
     /// Where an error is reported.
     bci: usize,
+    instruction_bci: usize,
+    /// The instruction at which an earlier pass failed, and the operands that it began with.
+    watched_bci: Option<usize>,
+    watched_stack: Vec<Type>,
+    /// The declared frame that the current one did not fit.
+    misfitted: Option<DeclaredFrame>,
 }
 
 enum Problem {
     /// A `VerifyError`, with what the "Reason" of its details says.
-    Invalid { message: String, reason: String },
+    Invalid { message: String, reason: String, shows_frames: bool },
     /// A `ClassFormatError` that names the method.
     Malformed(String),
     /// A `ClassFormatError` that does not.
@@ -156,7 +167,13 @@ fn invalid<E>(message: impl Into<String>) -> Failure<E> {
 
 #[cold]
 fn invalid_because<E>(message: impl Into<String>, reason: impl Into<String>) -> Failure<E> {
-    Problem::Invalid { message: message.into(), reason: reason.into() }.into()
+    Problem::Invalid { message: message.into(), reason: reason.into(), shows_frames: false }.into()
+}
+
+/// For a reason that lies in the current frame.
+#[cold]
+fn invalid_frame<E>(message: impl Into<String>, reason: impl Into<String>) -> Failure<E> {
+    Problem::Invalid { message: message.into(), reason: reason.into(), shows_frames: true }.into()
 }
 
 #[inline]
@@ -165,6 +182,18 @@ fn require<E>(holds: bool, message: &str) -> Result<(), Failure<E>> {
 }
 
 impl<C: Classes> Verifier<'_, '_, C> {
+    /// Goes through the method again to see the operands of the instruction that failed, which it has popped by now.
+    fn watch(&mut self, failure: Failure<C::Error>, code: &Code<'_>) -> Verified<C> {
+        if !matches!(&failure, Failure::Invalid(problem) if matches!(**problem, Problem::Invalid { shows_frames: true, .. }))
+        {
+            return Err(failure);
+        }
+        (self.frame, self.stored_slots, self.bci) = (Frame::default(), 0, 0);
+        self.watched_bci = Some(self.instruction_bci);
+        self.enter_method();
+        self.check_types(code).and(Err(failure))
+    }
+
     fn enter_method(&mut self) {
         if !self.method.is_static() {
             self.frame.this_uninitialized = self.method.name == b"<init>" && self.this != self.object;
@@ -188,11 +217,8 @@ impl<C: Classes> Verifier<'_, '_, C> {
             (Problem::Invalid { message, .. }, Strategy::Inference) => {
                 FormatError::new(ErrorKind::Verify, format!("{old_prefix} {message}"))
             }
-            (Problem::Invalid { message, reason }, Strategy::TypeChecking) => {
-                let bci = self.bci;
-                let mnemonic = opcode::name(code.bytes.get(bci).copied().unwrap_or(u8::MAX));
-                let location = format!("{class}.{name}{descriptor} @{bci}: {mnemonic}");
-                let details = format!("Exception Details:\n  Location:\n    {location}\n  Reason:\n    {reason}\n");
+            (Problem::Invalid { message, reason, shows_frames }, Strategy::TypeChecking) => {
+                let details = self.details(&reason, shows_frames, code);
                 FormatError::new(ErrorKind::Verify, format!("{message}\n{details}"))
             }
             (Problem::Malformed(message), Strategy::Inference) => {

@@ -3,7 +3,7 @@
 use super::operands::Starts;
 use super::stack_map::DeclaredFrame;
 use super::types::Type;
-use super::{Classes, Problem, Verified, Verifier, invalid_because, require};
+use super::{Classes, Failure, Problem, Verified, Verifier, invalid_because, invalid_frame, require};
 use crate::code::{Code, Handler};
 use crate::opcode::{ASTORE, INVOKESPECIAL, ISTORE};
 
@@ -31,11 +31,14 @@ impl<C: Classes> Verifier<'_, '_, C> {
         let mut upcoming = frames.iter().peekable();
         let mut falls_through = true;
         for instruction in code.instructions() {
-            self.bci = instruction.bci;
+            (self.bci, self.instruction_bci) = (instruction.bci, instruction.bci);
             match upcoming.next_if(|frame| frame.bci == instruction.bci) {
                 Some(declared) => self.adopt(declared, falls_through)?,
                 None if falls_through => {}
                 None => return Err(invalid_because("Expecting a stack map frame", NO_FRAME)),
+            }
+            if self.watched_bci == Some(instruction.bci) {
+                self.watched_stack.clone_from(&self.frame.stack);
             }
             // A handler sees the locals from before a store, and from both before and after a constructor call.
             let is_store = matches!(instruction.local(), Some((ISTORE..=ASTORE, _)));
@@ -73,7 +76,8 @@ impl<C: Classes> Verifier<'_, '_, C> {
     /// Goes on with a declared frame, which the current one must fit if control falls into it.
     fn adopt(&mut self, declared: &DeclaredFrame, falls_through: bool) -> Verified<C> {
         if falls_through && let Some(reason) = self.misfit(declared, None, self.frame.this_uninitialized)? {
-            return Err(invalid_because("Instruction type does not match stack map", reason));
+            self.watched_stack.clone_from(&self.frame.stack);
+            return Err(self.refuse(declared, "Instruction type does not match stack map".into(), reason));
         }
         declared.locals[..].clone_into(&mut self.frame.locals);
         self.frame.stack.clone_from(&declared.stack);
@@ -89,7 +93,7 @@ impl<C: Classes> Verifier<'_, '_, C> {
         };
         match self.misfit(declared, None, self.frame.this_uninitialized)? {
             Some(reason) => {
-                Err(invalid_because(format!("Inconsistent stackmap frames at branch target {target}"), reason))
+                Err(self.refuse(declared, format!("Inconsistent stackmap frames at branch target {target}"), reason))
             }
             None => Ok(()),
         }
@@ -110,8 +114,9 @@ impl<C: Classes> Verifier<'_, '_, C> {
                 return Err(invalid_because(format!("Expecting a stackmap frame at branch target {target}"), NO_FRAME));
             };
             if let Some(reason) = self.misfit(declared, Some(catcher.caught), this_uninitialized)? {
-                self.bci = target;
-                return Err(invalid_because(
+                (self.bci, self.watched_stack) = (target, vec![catcher.caught]);
+                return Err(self.refuse(
+                    declared,
                     format!("Stack map does not match the one at exception handler {target}"),
                     reason,
                 ));
@@ -145,6 +150,12 @@ impl<C: Classes> Verifier<'_, '_, C> {
         }
         let loses_flag = this_uninitialized && !declared.this_uninitialized;
         Ok(loses_flag.then(|| "Current frame's flags are not assignable to stack map frame's.".into()))
+    }
+
+    #[cold]
+    fn refuse(&mut self, declared: &DeclaredFrame, message: String, reason: String) -> Failure<C::Error> {
+        self.misfitted = Some(declared.clone());
+        invalid_frame(message, reason)
     }
 
     #[cold]

@@ -70,6 +70,7 @@ fn verdicts_agree_with_hotspot() {
         ["", "java/lang/VerifyError", "java/lang/ClassFormatError", "java/lang/UnsupportedClassVersionError"];
     let mutants: Vec<_> = mutants(2).collect();
     let (mut compared, mut other_errors, mut disagreements, mut has_same_text) = (0, 0, Vec::new(), Vec::new());
+    let mut same_details = 0;
     for (number, (mutant, theirs)) in mutants.iter().zip(hotspot::judge("mutations", &mutants)).enumerate() {
         let ours = COMMON.judge(mutant, true);
         // A missing class or a bad superclass hides what the verdict would have been.
@@ -83,6 +84,7 @@ fn verdicts_agree_with_hotspot() {
             other_errors += 1;
         } else if theirs.message.contains("Exception Details") {
             has_same_text.push(theirs.first_line().starts_with(ours.first_line()));
+            same_details += usize::from(theirs.message == ours.message);
         }
     }
     assert!(disagreements.is_empty(), "{} of {compared} differ:\n{}", disagreements.len(), disagreements.join("\n"));
@@ -95,4 +97,5 @@ fn verdicts_agree_with_hotspot() {
         "{other_errors} of {compared} get another error. Of {total} type checking errors, {same} start with HotSpot's words."
     );
     assert!(same > total * 9 / 10);
+    assert!(same_details > total * 8 / 10, "only {same_details} have HotSpot's whole message");
 }
