@@ -185,6 +185,13 @@ fn a_vm_gets_its_own_directory_environment_and_limits() {
 }
 
 #[test]
+fn a_refused_option_is_named() {
+    let sandbox = Sandbox::configured("", "");
+    sandbox.vmd("start a -- -agentlib:jdwp Subject").fails_with("--engine hotspot");
+    sandbox.vmd("start b --engine hotspot -- -Xmxlots Subject").fails_with("Invalid maximum heap size: -Xmxlots");
+}
+
+#[test]
 fn mistakes_are_named_and_leave_no_service() {
     let sandbox = Sandbox::configured("cgroup_root = 'not a cgroup'", "");
     for (options, cause) in [
@@ -200,6 +207,9 @@ fn mistakes_are_named_and_leave_no_service() {
     ] {
         sandbox.vmd(&sandbox.start_line(options, "idle")).fails_with(cause);
     }
+    fs::write(sandbox.path("release"), "JAVA_VERSION=\"21.0.1\"\n").unwrap();
+    sandbox.vmd("start a --java-home . -- Subject").fails_with("needs JDK 17, and");
+    sandbox.vmd("start a --java-home /no/jdk -- Subject").fails_with("/no/jdk is not a JDK");
     for verb in ["logs", "wait", "stop", "restart", "rm", "dumps ls"] {
         sandbox.vmd(&format!("{verb} ghost")).fails_with("no service named ghost");
     }

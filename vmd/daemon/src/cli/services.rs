@@ -91,21 +91,36 @@ impl Start {
     }
 }
 
-/// The line in which the `java` launcher says why it ran no program. Its exit status, 1, could be any program's.
-fn launcher_complaint(log: &str) -> Option<&str> {
-    const CAUSES: [&str; 7] = [
+/// Why the `java` launcher ran no program, if the end of the log says so. Its exit status, 1, could be any program's.
+fn launcher_complaint(log: &str) -> Option<String> {
+    const CAUSE_ABOVE: &str = "Error: Could not create the Java Virtual Machine";
+    const CAUSE_BELOW: [&str; 4] = [
+        "Error occurred during initialization of ",
+        "Error: LinkageError occurred while loading main class ",
+        "Error: Unable to initialize main class ",
+        "Error: vmd-java runs the class library of ",
+    ];
+    const CAUSE: [&str; 6] = [
         "Error: Could not find or load main class ",
-        "Error: Main method not found in class ",
+        "Error: Main method ",
         "Error: Invalid or corrupt jarfile ",
         "Error: Unable to access jarfile ",
+        "Error: could not open `",
         "no main manifest attribute, in ",
-        "Unrecognized VM option ",
-        "Unrecognized option: ",
     ];
-    const SUMMARIES: [&str; 2] =
-        ["Error: Could not create the Java Virtual Machine", "Error occurred during initialization of VM"];
-    let find = |starts: &[&str]| log.lines().rfind(|line| starts.iter().any(|start| line.starts_with(start)));
-    find(&CAUSES).or_else(|| find(&SUMMARIES))
+    const NO_CAUSE: [&str; 5] = ["Error: ", "Picked up ", "NOTE: ", "vmd: ", "vmd-java warning: "];
+    let starts = |line: &str, starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
+    let lines: Vec<_> = log.lines().map(str::trim).collect();
+    let cause = lines.iter().enumerate().rev().find_map(|(at, line)| match line {
+        _ if starts(line, &CAUSE) => Some(&lines[at..=at]),
+        _ if starts(line, &CAUSE_BELOW) => Some(&lines[at..lines.len().min(at + 2)]),
+        _ if line.starts_with(CAUSE_ABOVE) => {
+            let above = lines[..at].iter().rev().take(2).take_while(|line| !starts(line, &NO_CAUSE)).count();
+            Some(if above == 0 { &lines[at..=at] } else { &lines[at - above..at] })
+        }
+        _ => None,
+    })?;
+    Some(cause.join(" ").trim().to_owned())
 }
 
 /// A program that ran and has failed already is no failure of the command, but it should not go unseen.
@@ -200,4 +215,29 @@ pub async fn events(name: Option<String>, since: Option<Span>, json: bool) -> Re
         )?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::launcher_complaint;
+
+    #[test]
+    fn the_cause_is_found_above_or_below_the_launchers_summary() {
+        let refused = "Error: Could not create the Java Virtual Machine.\n";
+        for (log, cause) in [
+            (format!("Earlier.\n{refused}Cannot.\nUse HotSpot.\n{refused}"), "Cannot. Use HotSpot."),
+            (format!("Picked up X: y\nInvalid size\n{refused}Error: A fatal exception\n"), "Invalid size"),
+            (
+                "Error occurred during initialization of VM\nToo small\n".into(),
+                "Error occurred during initialization of VM Too small",
+            ),
+            (
+                "Error: Could not find or load main class A\nCaused by: B\n".into(),
+                "Error: Could not find or load main class A",
+            ),
+        ] {
+            assert_eq!(launcher_complaint(&log).unwrap(), cause);
+        }
+        assert_eq!(launcher_complaint("Error: the program's own\n"), None);
+    }
 }

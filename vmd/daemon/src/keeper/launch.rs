@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{CString, OsString};
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -21,6 +21,7 @@ use crate::process::Process;
 use crate::service::{Account, Engine, Phase, Spec, Status};
 use crate::store::{Moment, ServiceDir, document};
 
+const BUILTIN_JDK: &str = "17";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Returns the status that the new VM's process wrote. The calling process must have one thread.
@@ -85,6 +86,9 @@ fn become_vm(orders: &Orders, dir: &ServiceDir, spec: &Spec, before: &Status) ->
         (Engine::Hotspot, Some(home)) => (PathBuf::from(home).join("bin/java"), "check --java-home and JAVA_HOME"),
         (Engine::Hotspot, None) => ("java".into(), "install a JDK, or give --java-home"),
     };
+    if let (Engine::Builtin, Some(home)) = (spec.engine, &spec.java_home) {
+        check_builtin_jdk(Path::new(home))?;
+    }
     reset_signals()?;
     let dumps = dir.dumps();
     let error = Command::new(&program)
@@ -100,6 +104,21 @@ fn become_vm(orders: &Orders, dir: &ServiceDir, spec: &Spec, before: &Status) ->
         .exec();
     let advice = if error.kind() == io::ErrorKind::NotFound { format!("; {advice}") } else { String::new() };
     Err(anyhow!("cannot run {}: {error}{advice}", program.display()))
+}
+
+/// The engine would pass over a JDK that it cannot run, and use another than the one that was asked for.
+fn check_builtin_jdk(home: &Path) -> Result<()> {
+    let release = home.join("release");
+    let text = fs::read_to_string(&release)
+        .with_context(|| format!("{} is not a JDK: cannot read {}", home.display(), release.display()))?;
+    let version = text.lines().find_map(|line| line.strip_prefix("JAVA_VERSION=")).unwrap_or("").trim_matches('"');
+    if version.split(['.', '-']).next() != Some(BUILTIN_JDK) {
+        bail!(
+            "the builtin engine needs JDK {BUILTIN_JDK}, and {} is version {version}; use --engine hotspot",
+            home.display()
+        );
+    }
+    Ok(())
 }
 
 fn assume(account: Account, user: Option<&User>) -> Result<()> {
