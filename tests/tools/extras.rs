@@ -48,6 +48,8 @@ fn a_part_of_the_main_class_names_vms() {
     let jar = first.path("target.jar");
     assert_eq!(ours(&format!("jinfo -flag MaxHeapSize {jar}")), "-XX:MaxHeapSize=67108864\n");
     assert_eq!(ours_json(&format!("jstat -gc {jar}"))[0]["pid"].to_string(), first.pid);
+    assert_eq!(ours_json(&format!("jstat -gc //{}", first.pid))[0]["pid"].to_string(), first.pid);
+    assert!(line_of(&ours("jps localhost"), &first.pid).is_some());
 
     let mut java = Command::new(HOTSPOT.java());
     let mut second = Running::start(java.args(["-Xmx32m", "-jar", &jar]).stdin(Stdio::piped()).stdout(Stdio::piped()));

@@ -102,6 +102,8 @@ impl FromStr for VmId {
 
     fn from_str(text: &str) -> Result<Self, ClientError> {
         let (vm, address) = text.split_once('@').map_or((text, None), |(vm, address)| (vm, Some(address)));
+        // `jstat` in the JDK also takes a pid as a URI.
+        let vm = ["local://", "//"].iter().find_map(|scheme| vm.strip_prefix(scheme)).unwrap_or(vm);
         if vm.is_empty() {
             return Err(ClientError::BadVmId(text.to_owned()));
         }

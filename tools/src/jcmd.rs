@@ -34,7 +34,7 @@ async fn run(arguments: Arguments) -> Result {
         [] | ["-l"] => return list(None, json).await,
         ["-l", host] => return list(Some(host), json).await,
         [option, ..] if option.starts_with('-') => return usage(format_args!("illegal argument: {option}")),
-        [vmid] => (vmid, "help".to_owned()),
+        [vmid] | [vmid, "-h"] => (vmid, "help".to_owned()),
         [vmid, "-f", path] => {
             let script = std::fs::read_to_string(path);
             (vmid, script.map_err(|error| Failure::Message(format!("cannot read {path}: {error}")))?)

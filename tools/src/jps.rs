@@ -45,6 +45,8 @@ async fn run(arguments: Arguments) -> Result {
                 options.letters += letters;
             }
             Some(_) => return usage(format_args!("illegal argument: {word}")),
+            // The JDK's name for this machine.
+            None if word == "localhost" => hosts.push(None),
             None => hosts.push(Some(word.parse::<Address>()?)),
         }
     }
