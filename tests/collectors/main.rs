@@ -2,6 +2,7 @@
 
 mod choosing;
 mod cms;
+mod generations;
 mod parallel;
 mod script;
 mod z;
