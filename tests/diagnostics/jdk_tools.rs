@@ -57,6 +57,8 @@ fn jcmd_runs_every_usual_command() {
         ("VM.command_line", "jvm_args: -Xmx32m"),
         ("VM.system_properties", "java.vm.name=vmd"),
         ("VM.metaspace", "Class space"),
+        ("VM.metaspace show-loaders show-classes scale=KB", " KB used\n        Target\n"),
+        ("help -all", "GC.run\n\tRuns a full collection."),
         ("VM.classloader_stats", "ClassLoaders$AppClassLoader"),
         ("VM.log what=gc decorators=none", ""),
         ("VM.log list", "gc=info none"),

@@ -23,6 +23,7 @@ fn programs_start_and_end_as_on_hotspot() {
         ("-ea:Actions -Da=b=c -Dempty Actions assertions property:a property:empty", "true\nb=c\n\n"),
         ("--add-opens java.base/java.lang=ALL-UNNAMED Actions open property:sun.java.command", "true\nActions open"),
         ("-XX:MaxRAM=1g -XX:MaxRAMPercentage=50 -XX:ActiveProcessorCount=7 Actions heap processors", "7"),
+        ("-Xminf0.1 -Xmaxf.9 -Xmaxjitcodesize64m Actions flag:MinHeapFreeRatio flag:MaxHeapFreeRatio", "10\n90\n"),
         ("--dry-run Actions throw", ""),
         ("Missing", "Could not find or load main class Missing"),
         ("Target$Node", "Main method not found"),
@@ -71,6 +72,7 @@ fn modules_patches_and_manifests_work() {
         ("src/lib/module-info.java", "module lib { exports lib; }"),
         ("src/lib/lib/Word.java", &word("plain")),
         ("patch/lib/Word.java", &word("patched")),
+        ("reader/lib/Word.java", &word("\" + java.sql.Types.class.getSimpleName() + \"")),
         ("manifest", "Main-Class: app.Main\nClass-Path: mods/lib/\nAdd-Opens: java.base/java.lang\n"),
     ] {
         fs::create_dir_all(directory.join(path).parent().unwrap()).unwrap();
@@ -79,15 +81,22 @@ fn modules_patches_and_manifests_work() {
     for (tool, arguments) in [
         ("javac", "-d mods --module-source-path src -m app,lib"),
         ("javac", "patch/lib/Word.java"),
+        ("javac", "reader/lib/Word.java"),
         ("jar", "--create --file app.jar --manifest manifest -C mods/app app"),
     ] {
         run(jdk_tool(tool).current_dir(directory).args(arguments.split(' '))).success();
     }
+    let reader = "-p mods --patch-module lib=reader --add-modules java.sql";
+    assert_contains(
+        &same_as_hotspot(directory, &format!("{reader} -m app/app.Main")),
+        &["does not read module java.sql"],
+    );
     for (arguments, expected) in [
         ("-p mods -m app/app.Main", "app plain false false\n"),
         ("-p mods --add-opens java.base/java.lang=app -m app/app.Main", "app plain false true\n"),
         ("-p mods --patch-module lib=patch -m app/app.Main", "app patched false false\n"),
         ("-p mods/lib --add-modules lib -cp mods/app app.Main", "null plain false false\n"),
+        (&format!("{reader} --add-reads lib=java.sql -m app/app.Main"), "app Types false false\n"),
         ("-jar app.jar", "null plain false true\n"),
         ("-Xbootclasspath/a:patch -jar app.jar", "null patched true true\n"),
     ] {
@@ -95,6 +104,17 @@ fn modules_patches_and_manifests_work() {
     }
     let log = run(engine("-verbose:class -jar app.jar").current_dir(directory)).success();
     assert_contains(&log, &["java.lang.Object source: jrt:/java.base", "app.Main source: file:"]);
+}
+
+#[test]
+fn preview_features_run_only_when_enabled() {
+    let scratch = tempfile::tempdir().unwrap();
+    let source = "public class New { public static void main(String[] a) {
+        System.out.println(switch ((Object) a.length) { case Integer i -> i + 1; default -> 0; }); } }";
+    fs::write(scratch.path().join("New.java"), source).unwrap();
+    run(jdk_tool("javac").current_dir(&scratch).args(["--enable-preview", "--release", "17", "New.java"])).success();
+    assert_eq!(same_as_hotspot(scratch.path(), "--enable-preview -cp . New"), "1\n");
+    assert_contains(&same_as_hotspot(scratch.path(), "-cp . New"), &["Preview features are not enabled for New"]);
 }
 
 #[test]

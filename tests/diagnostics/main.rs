@@ -2,6 +2,7 @@
 
 mod beans;
 mod dumps;
+mod flags;
 mod jdk_tools;
 mod launcher;
 mod logs;

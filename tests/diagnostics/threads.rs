@@ -18,7 +18,10 @@ fn jstack_shows_the_frames_locks_and_deadlocks_that_it_shows_for_hotspot() {
         target.order("block");
         target.tool("jstack -l -e PID")
     });
-    assert_contains(&ours, &["Found 2 deadlocks.", " allocated=", "Locked ownable synchronizers:\n\t- None"]);
+    assert_contains(
+        &ours,
+        &["Found 2 deadlocks.", " allocated=", " defined_classes=0 ", "Locked ownable synchronizers:\n\t- None"],
+    );
     assert_eq!(cases(&ours).join("\n\n"), cases(&theirs).join("\n\n"));
 }
 

@@ -36,6 +36,12 @@ fn every_family_of_functions() {
         assert_eq!(outcome.difference_from(&expected), None, "with {options:?}");
         assert_eq!(outcome.stderr.lines().next(), expected.stderr.lines().next(), "ExceptionDescribe");
     }
+
+    let report = format!("-XX:ErrorFile={}", classes.join("crash.log").display());
+    let overflow = support::run(ENGINE, [&*report].iter().chain(&program).chain(&["overflow"]));
+    for part in ["SIGSEGV", "libjni.so+", "at Jni.descend(Native Method)"] {
+        assert!(overflow.stderr.contains(part), "C code that ran out of stack left no report: {overflow:?}");
+    }
 }
 
 /// The dynamic symbols of the VM's interface, without their versions.

@@ -1,3 +1,6 @@
+import com.sun.management.HotSpotDiagnosticMXBean;
+import java.lang.management.ManagementFactory;
+import java.lang.ref.SoftReference;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -9,11 +12,14 @@ public class Actions {
             switch (words[0]) {
                 case "print" -> System.out.println(words[1]);
                 case "property" -> System.out.println(System.getProperty(words[1]));
+                case "flag" -> System.out.println(ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class).getVMOption(words[1]).getValue());
                 case "heap" -> System.out.println(Runtime.getRuntime().maxMemory());
                 case "processors" -> System.out.println(Runtime.getRuntime().availableProcessors());
                 case "assertions" -> System.out.println(Actions.class.desiredAssertionStatus());
                 case "open" -> System.out.println(String.class.getDeclaredField("value").trySetAccessible());
                 case "throw" -> throw new IllegalStateException("thrown");
+                case "null" -> measure(null);
+                case "soft" -> System.out.println(outlastsCollections(new SoftReference<>(new Object())));
                 case "exit" -> System.exit(Integer.parseInt(words[1]));
                 case "hook" -> Runtime.getRuntime().addShutdownHook(new Thread(() -> System.out.println("hook")));
                 case "outlive" -> outlive(Thread.currentThread());
@@ -24,6 +30,18 @@ public class Actions {
                 default -> throw new IllegalArgumentException(arg);
             }
         }
+    }
+
+    static int measure(String text) {
+        return text.length();
+    }
+
+    static boolean outlastsCollections(SoftReference<Object> reference) throws InterruptedException {
+        for (int i = 0; i < 3; i++) {
+            Thread.sleep(2);
+            System.gc();
+        }
+        return reference.get() != null;
     }
 
     static void outlive(Thread main) {

@@ -4,6 +4,7 @@ import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.locks.ReentrantLock;
 
 /** A process for tools to inspect. It obeys one command per line of input, and exits at the end of it. */
@@ -20,6 +21,18 @@ public class Target {
     }
 
     static class Garbage {}
+
+    static class NeverInitialized {
+        static final Thread NEEDER = start("case-needer", Target::needTheClass);
+
+        static {
+            new Semaphore(0).acquireUninterruptibly();
+        }
+    }
+
+    static void needTheClass() {
+        new NeverInitialized();
+    }
 
     static Node chain;
     static final List<Object> weak = new ArrayList<>();
@@ -68,7 +81,7 @@ public class Target {
         return thread;
     }
 
-    /** Leaves two deadlocks, a waiting thread and a sleeping one. */
+    /** Leaves two deadlocks, a waiting thread, a sleeping one and one that waits for a class. */
     static void block() throws Exception {
         Object a = new Object(), b = new StringBuilder(), signal = new int[0];
         ReentrantLock x = new ReentrantLock(), y = new ReentrantLock();
@@ -83,6 +96,8 @@ public class Target {
             }
         });
         Thread sleeper = start("case-sleeper", Target::sleepHoldingTheClass);
+        Thread initializer = start("initializer", Target::needTheClass);
+        while (initializer.getState() != Thread.State.WAITING) Thread.sleep(10);
         while (first.getState() != Thread.State.BLOCKED || second.getState() != Thread.State.BLOCKED
                 || !x.hasQueuedThreads() || !y.hasQueuedThreads()
                 || waiter.getState() != Thread.State.WAITING || sleeper.getState() != Thread.State.TIMED_WAITING) {

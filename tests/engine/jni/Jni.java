@@ -73,6 +73,7 @@ public class Jni {
     static native float half(float value);
     static native Object raise();
     static native void recurse();
+    static native int descend(int depth);
     synchronized native boolean holdsItself();
 
     static void print(Object value) {
@@ -108,6 +109,7 @@ public class Jni {
 
     public static void main(String[] args) throws Exception {
         System.load(args[0]);
+        if (args.length > 1) descend(Integer.MAX_VALUE);
         calls(new Derived());
         fields(new Derived());
         arrays();

@@ -393,3 +393,8 @@ NATIVE(jboolean, holdsItself) {
     jclass thread = JNI(FindClass, "java/lang/Thread");
     return JNI(CallStaticBooleanMethod, thread, JNI(GetStaticMethodID, thread, "holdsLock", "(" OBJECT ")Z"), self);
 }
+
+NATIVE(jint, descend, jint depth) {
+    volatile char frame[256] = {1};
+    return depth == 0 ? 0 : Java_Jni_descend(env, self, depth - 1) + frame[depth % 256];
+}

@@ -1,4 +1,4 @@
-// flags: -XX:MaxMetaspaceSize=32m
+// flags: -XX:MaxMetaspaceSize=10m
 import java.util.ArrayList;
 import java.util.List;
 import support.Assembler;

@@ -16,6 +16,7 @@ public class MethodSelection {
     static final String LIBRARY = String.join("",
         type("I public interface", "public"),
         type("J public interface", "public"),
+        type("StaticBetween public extends=Base", "public static"),
         type("Sub public interface implements=I", "public"),
         type("Blank public interface", "public abstract"),
         type("Reblank public interface implements=I", "public abstract"),
@@ -71,6 +72,7 @@ public class MethodSelection {
         }
         call("q/Main public", "make p/C; invokevirtual q/B.*");
         call("Main public extends=Later", "make Main; invokespecial Inherits.*");
+        call("Main public extends=StaticBetween", "make Main; invokespecial Base.*");
         call("Main public extends=Conflict", "make Main; invokespecial Conflict.*");
         call("Main public extends=BelowHollow", "make Main; invokespecial Base.*");
         call("Main public extends=Reabstracted", "make Main; invokespecial Reabstracted.*");

@@ -78,6 +78,7 @@ public class ThreadLife {
         System.gc();
         Thread.sleep(10);
         System.out.println("suspended " + (seen == progress));
+        System.out.println(java.lang.management.ManagementFactory.getThreadMXBean().getThreadInfo(spinner.getId()).isSuspended());
         spinner.resume();
         while (progress == seen) Thread.yield();
         spinner.stop();

@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::io::{Cursor, Write};
 use std::ops::ControlFlow;
+use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use vmd_runtime::{Thread, flags, try_vm};
@@ -19,6 +20,7 @@ const FATAL_SIGNALS: [(c_int, &str); 5] = [
     (libc::SIGTRAP, "SIGTRAP"),
 ];
 const MAX_FRAMES: usize = 100;
+const REPORT_STACK: usize = 1 << 20;
 const PATIENCE_SECONDS: u32 = 10;
 
 /// The id of the thread that is writing the report.
@@ -40,13 +42,16 @@ pub fn install() {
 /// The write fails with an error, which is enough. Unlike `SIG_IGN`, a handler is not inherited by child processes.
 extern "C" fn on_failed_write(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {}
 
-/// The handler runs on the faulting stack: the small alternate stacks of Rust's threads could not hold a report.
 fn handle(signal: c_int, handler: usize) {
     // SAFETY: a zeroed `sigaction` is valid, and the handlers here take the three arguments of `SA_SIGINFO`.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = handler;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER | libc::SA_RESTART;
+        if signal == libc::SIGSEGV {
+            // Native code may have run out of stack. Rust gives each of its threads a small second one.
+            action.sa_flags |= libc::SA_ONSTACK;
+        }
         libc::sigaction(signal, &action, std::ptr::null_mut());
     }
 }
@@ -61,9 +66,11 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         ((*info).si_addr().addr(), registers[libc::REG_RIP as usize] as usize)
     };
     let name = FATAL_SIGNALS.iter().find(|known| known.0 == signal).map_or("signal", |known| known.1);
-    let mut line = Cursor::new([0; 128]);
-    let _ = write!(line, "{name} ({signal:#x}) at pc={pc:#018x}, address={address:#018x}");
-    report(str::from_utf8(&line.get_ref()[..line.position() as usize]).unwrap_or(name), Some(pc));
+    vmd_natives::on_new_stack(REPORT_STACK, &mut || {
+        let mut line = Cursor::new([0; 128]);
+        let _ = write!(line, "{name} ({signal:#x}) at pc={pc:#018x}, address={address:#018x}");
+        report(str::from_utf8(&line.get_ref()[..line.position() as usize]).unwrap_or(name), Some(pc));
+    });
     // SAFETY: with the default action back, the signal ends the process.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
@@ -121,7 +128,20 @@ fn report(cause: &str, pc: Option<usize>) {
             if count < MAX_FRAMES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
     }
-    line(format!("\nNative frames:\n{}", std::backtrace::Backtrace::force_capture()));
+    let frames = std::backtrace::Backtrace::force_capture().to_string();
+    // A frame takes two lines at most.
+    line(format!("\nNative frames:\n{}", Vec::from_iter(frames.lines().take(2 * MAX_FRAMES)).join("\n")));
+}
+
+/// Runs each line of the value of `flag` in a shell, and waits for it.
+pub(crate) fn run_commands(flag: &str, commands: &str) {
+    crate::print(&format!("# -XX:{flag}=\"{commands}\"\n"));
+    for command in commands.replace("%p", &std::process::id().to_string()).lines() {
+        crate::print(&format!("#   Executing /bin/sh -c \"{command}\"...\n"));
+        if let Err(error) = Command::new("/bin/sh").args(["-c", command]).status() {
+            crate::warn(&format!("cannot run /bin/sh: {error}"));
+        }
+    }
 }
 
 /// The library that holds `pc`, and the offset in it.

@@ -1,6 +1,5 @@
 //! What the flags ask for at the first `OutOfMemoryError`.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use vmd_runtime::{Thread, flags, vm};
@@ -20,13 +19,8 @@ pub fn react(thread: &Thread, message: &str) {
         thread.stop_the_world("HeapDumper", |world| heap_dump::automatic(|dump| dump.write_stopped(thread, world)));
     }
     if let Some(commands) = flags::ON_OUT_OF_MEMORY_ERROR.get() {
-        print(&format!("#\n# {error}\n# -XX:OnOutOfMemoryError=\"{commands}\"\n"));
-        for command in commands.replace("%p", &std::process::id().to_string()).lines() {
-            print(&format!("#   Executing /bin/sh -c \"{command}\"...\n"));
-            if let Err(error) = thread.blocked(|| Command::new("/bin/sh").args(["-c", command]).status()) {
-                crate::warn(&format!("cannot run /bin/sh: {error}"));
-            }
-        }
+        print(&format!("#\n# {error}\n"));
+        thread.blocked(|| crate::crash::run_commands("OnOutOfMemoryError", &commands));
     }
     if flags::CRASH_ON_OUT_OF_MEMORY_ERROR.get() {
         print(&format!("Aborting due to {error}\n"));

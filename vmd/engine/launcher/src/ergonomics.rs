@@ -95,7 +95,8 @@ fn heap_config(machine: Machine, collector: HeapConfig) -> HeapConfig {
         && flags::INITIAL_RAM_PERCENTAGE.is_explicit()
         && let Ok(defaults) = config.resolve()
     {
-        config.initial_size = Some(share(&flags::INITIAL_RAM_PERCENTAGE).max(8 << 20).min(defaults.max_size));
+        let largest = config.max_size.unwrap_or(defaults.max_size);
+        config.initial_size = Some(share(&flags::INITIAL_RAM_PERCENTAGE).max(8 << 20).min(largest));
     }
     config
 }

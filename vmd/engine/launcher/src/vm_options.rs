@@ -195,10 +195,10 @@ impl VmOptions {
             (true, Some(on), None) => set(flag, if on { "true" } else { "false" }, origin),
             (true, None, _) => problem("Missing +/- setting for"),
             (false, Some(_), _) => problem("Unexpected +/- setting in"),
-            (false, None, Some(value)) => match flags::ON_OUT_OF_MEMORY_ERROR.get() {
-                Some(earlier) if name == "OnOutOfMemoryError" => set(flag, &format!("{earlier}\n{value}"), origin),
-                _ => set(flag, value, origin),
-            },
+            (false, None, Some(value)) if name == "OnOutOfMemoryError" => {
+                set(flag, format!("{}\n{value}", flag.value()).trim_start(), origin)
+            }
+            (false, None, Some(value)) => set(flag, value, origin),
             _ => problem("Improperly specified"),
         }
     }
@@ -257,6 +257,14 @@ fn set(flag: &Flag, value: &str, origin: Origin) -> Result<()> {
 
 /// Applies `-Xmx` and its relatives, if `option` is one.
 fn apply_size(option: &str, origin: Origin) -> Result<bool> {
+    if let Some(size) = option.strip_prefix("-Xmaxjitcodesize") {
+        return set(&flags::RESERVED_CODE_CACHE_SIZE, size, origin).map(|()| true);
+    }
+    for (name, flag) in [("-Xminf", &flags::MIN_HEAP_FREE_RATIO), ("-Xmaxf", &flags::MAX_HEAP_FREE_RATIO)] {
+        if let Some(Ok(fraction)) = option.strip_prefix(name).map(str::parse::<f64>) {
+            return set(flag, &(fraction * 100.0).round().to_string(), origin).map(|()| true);
+        }
+    }
     let Some((name, text)) = option.split_at_checked(4) else { return Ok(false) };
     let (what, targets): (_, &[&Flag]) = match name {
         "-Xmx" => ("maximum heap", &[&flags::MAX_HEAP_SIZE]),

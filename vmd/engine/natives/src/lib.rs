@@ -11,7 +11,7 @@ mod libraries;
 mod linking;
 mod reflection;
 
-pub use arch::recover_from_bus_error;
+pub use arch::{on_new_stack, recover_from_bus_error};
 pub use reflection::stack_trace_elements;
 
 use std::ffi::c_void;

@@ -3,25 +3,56 @@
 use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
-use vmd_runtime::{Handle, LoaderRef, Thread, flags, jdk, vm};
+use vmd_runtime::{ClassRef, Handle, LoaderRef, Thread, flags, jdk, vm};
 
+use super::Reply;
+use super::syntax::Arguments;
 use crate::memory::Outside;
 
-pub fn usage() -> String {
+pub fn usage(thread: &Thread, arguments: &Arguments) -> Reply {
+    let (unit, shift) = match arguments.text("scale").unwrap_or("MB").to_ascii_uppercase().as_str() {
+        "1" | "B" => ("bytes", 0),
+        "K" | "KB" => ("KB", 10),
+        "M" | "MB" => ("MB", 20),
+        "G" | "GB" => ("GB", 30),
+        other => return Err(format!("Invalid scale: \"{other}\"; use 1, KB, MB or GB.")),
+    };
+    let size = |bytes: usize| format!("{:.*} {unit}", shift.min(2), bytes as f64 / f64::from(1 << shift));
+    let mut text = String::new();
+    if arguments.switch("show-loaders") && !arguments.switch("basic") {
+        text = usage_by_loader(thread, arguments.switch("show-classes"), size);
+    }
     let now = Outside::now();
-    let megabytes = |bytes: usize| format!("{:.2} MB", bytes as f64 / f64::from(1 << 20));
     let (loaders, classes) = (vm().all_loaders().len(), vm().all_classes().len());
-    let mut text = format!("Total Usage - {loaders} loaders, {classes} classes:\n");
+    let _ = writeln!(text, "Total Usage - {loaders} loaders, {classes} classes:");
     for (name, (used, committed)) in
         [("Non-class space", now.non_class()), ("Class space", now.classes()), ("Both", now.metaspace())]
     {
-        let _ = writeln!(text, "{name:>17}: {:>10} committed, {:>10} used", megabytes(committed), megabytes(used));
+        let _ = writeln!(text, "{name:>17}: {:>10} committed, {:>10} used", size(committed), size(used));
     }
-    let limit = flags::MAX_METASPACE_SIZE.explicit().map_or("unlimited".into(), megabytes);
-    let (reserved, threshold) = (megabytes(now.class_space.reserved), megabytes(flags::METASPACE_SIZE.get()));
-    text + &format!(
-        "\nMaxMetaspaceSize: {limit}\nCompressedClassSpaceSize: {reserved}\nInitial GC threshold: {threshold}\n"
-    )
+    let limit = flags::MAX_METASPACE_SIZE.explicit().map_or("unlimited".into(), size);
+    let (reserved, threshold) = (size(now.class_space.reserved), size(flags::METASPACE_SIZE.get()));
+    Ok(text
+        + &format!(
+            "\nMaxMetaspaceSize: {limit}\nCompressedClassSpaceSize: {reserved}\nInitial GC threshold: {threshold}\n"
+        ))
+}
+
+fn usage_by_loader(thread: &Thread, names_classes: bool, size: impl Fn(usize) -> String) -> String {
+    let mut classes: FxHashMap<LoaderRef, Vec<ClassRef>> = FxHashMap::default();
+    vm().all_classes().into_iter().for_each(|class| classes.entry(class.loader).or_default().push(class));
+    let mut text = "Usage per loader:\n\n".to_owned();
+    for (number, loader) in (1..).zip(vm().all_loaders()) {
+        let own = classes.remove(loader).unwrap_or_default();
+        let used = size(own.iter().map(|class| class.metadata_bytes()).sum());
+        let _ = writeln!(text, "{number:4}: {}, {} classes, {used} used", kind(loader.object(thread)), own.len());
+        text.extend(own.iter().filter(|_| names_classes).map(|class| format!("        {}\n", class.external_name())));
+    }
+    text + "\n"
+}
+
+fn kind(loader: Option<Handle>) -> String {
+    loader.map_or("<boot class loader>".into(), |loader| loader.class().external_name())
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,7 +78,7 @@ pub fn loader_statistics(thread: &Thread) -> String {
         let [ordinary, hidden] = shares.get(loader).copied().unwrap_or_default();
         let object = loader.object(thread);
         let parent = object.and_then(|object| object.object(thread, &jdk::loader::PARENT));
-        let kind = object.map_or("<boot class loader>".into(), |object| object.class().external_name());
+        let kind = kind(object);
         let (own, parent, record) = (class_address(object), class_address(parent), std::ptr::from_ref(loader).addr());
         let _ = writeln!(text, "{own:#018x}  {parent:#018x}  {record:#018x}  {}{kind}", figures(ordinary));
         if hidden.classes > 0 {

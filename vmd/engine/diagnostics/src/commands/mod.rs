@@ -53,7 +53,10 @@ commands! {
         |_, _| vmd_runtime::compiled::write_perf_map().map(|()| String::new());
     "GC.class_histogram", Monitor, "High: stops the program for a full collection and a walk of the heap.",
         "Counts the objects and bytes of each class.",
-        ["-all": Switch "Count unreachable objects too, and do not collect"],
+        [
+            "-all": Switch "Count unreachable objects too, and do not collect",
+            "-parallel": Number "The most threads to count with; this VM needs one"
+        ],
         |thread, arguments| Ok(histogram::take(thread, !arguments.switch("-all")));
     "GC.finalizer_info", Monitor, "Medium", "Counts the objects that wait for their finalizers.", [],
         |thread, _| java::finalizer_queue(thread);
@@ -105,7 +108,14 @@ commands! {
             "rotate": Switch "Start a new file for each log"
         ],
         configure_log;
-    "VM.metaspace", Monitor, "Low", "Prints the memory that class metadata takes.", [], |_, _| Ok(metadata::usage());
+    "VM.metaspace", Monitor, "Low", "Prints the memory that class metadata takes.",
+        [
+            "basic": Switch "Print the totals alone, whatever else is asked for",
+            "show-loaders": Switch "Add each class loader's share",
+            "show-classes": Switch "With show-loaders, name each loader's classes",
+            "scale": Text "The unit: 1, KB, MB or GB"
+        ],
+        metadata::usage;
     "VM.set_flag", Control, "Low", "Sets a manageable flag.",
         ["flag name": Required "The flag", "string value": Optional "Its new value"],
         set_flag;
@@ -121,7 +131,8 @@ commands! {
         let library = version.split(['+', '-']).next().unwrap_or_default();
         Ok(format!("{} version {version}\nJDK {library}\n", property("java.vm.name")))
     };
-    "help", Monitor, "Low", "Lists the commands, or describes one.", ["command name": Optional "The command"], help;
+    "help", Monitor, "Low", "Lists the commands, or describes one.",
+        ["command name": Optional "The command", "-all": Switch "Say what each command does"], help;
 }
 
 pub fn find(name: &str) -> Option<&'static Command> {
@@ -141,7 +152,11 @@ pub fn execute(thread: &Thread, lines: &str) -> Reply {
 
 fn help(_: &Thread, arguments: &Arguments) -> Reply {
     let Some(name) = arguments.text("command name") else {
-        let names: String = COMMANDS.iter().flat_map(|command| [command.name, "\n"]).collect();
+        let entry = |Command { name, description, .. }: &Command| match arguments.switch("-all") {
+            true => format!("{name}\n\t{description}\n\n"),
+            false => format!("{name}\n"),
+        };
+        let names: String = COMMANDS.iter().map(entry).collect();
         return Ok(format!(
             "The following commands are available:\n{names}\nUse 'help <command>' to learn about one.\n"
         ));

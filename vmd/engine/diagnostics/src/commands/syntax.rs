@@ -48,7 +48,8 @@ impl Arguments {
             let Some(option) = option else {
                 let position = positions.next().filter(|_| !word.starts_with('-'));
                 let position = position.ok_or(format!("Unknown argument '{key}' in diagnostic command."))?;
-                arguments.0.push((position.name, word));
+                let named = value.filter(|_| key == position.name).map(str::to_owned);
+                arguments.0.push((position.name, named.unwrap_or(word)));
                 continue;
             };
             match (option.kind, value.map(str::to_ascii_lowercase).as_deref()) {
@@ -128,6 +129,7 @@ mod tests {
     fn options_and_quoted_positions_mix() {
         let arguments = parse("-gz=3  \"/a b/x=y\" -all").unwrap();
         assert_eq!((arguments.text("file"), arguments.number("-gz")), (Some("/a b/x=y"), Some(3)));
+        assert_eq!(parse("file=a=b").unwrap().text("file"), Some("a=b"));
         assert!(arguments.switch("-all") && !parse("f -all=false").unwrap().switch("-all"));
     }
 

@@ -17,6 +17,7 @@ use crate::threads::{Snapshot, add_synchronizers, deadlocks};
 static THREAD_INFO: KnownClass = KnownClass::new("java/lang/management/ThreadInfo");
 const NEW_THREAD_INFO: &str = "(Ljava/lang/Thread;ILjava/lang/Object;Ljava/lang/Thread;JJJJ\
                                [Ljava/lang/StackTraceElement;[Ljava/lang/Object;[I[Ljava/lang/Object;)V";
+const SUSPENDED: i32 = 0x10_0000;
 const IN_NATIVE: i32 = 0x40_0000;
 
 fn java_id(thread: &Thread) -> Option<i64> {
@@ -122,7 +123,8 @@ impl Query {
         let Snapshot { frames, obstacle, status, .. } = snapshot;
         let (lock, owner) = (obstacle.map(|obstacle| obstacle.object), obstacle.and_then(|obstacle| obstacle.owner));
         let in_native = *status == Status::Runnable && frames.first().is_some_and(|top| top.method.is(access::NATIVE));
-        let state = *status as i32 | if in_native { IN_NATIVE } else { 0 };
+        let state =
+            *status as i32 | if in_native { IN_NATIVE } else { 0 } | if snapshot.is_suspended { SUSPENDED } else { 0 };
         let places: Vec<_> = frames.iter().map(|frame| (frame.method, frame.bci)).collect();
         let trace = vmd_natives::stack_trace_elements(caller, &places)?;
         let entered =

@@ -37,8 +37,12 @@ pub struct Snapshot {
     pub thread: &'static Thread,
     pub object: Option<Handle>,
     pub status: Status,
+    pub is_suspended: bool,
+    pub defined_classes: u64,
     pub frames: Vec<Frame>,
     pub obstacle: Option<Obstacle>,
+    /// The class that it needs while another thread is initialising it.
+    pub awaited_class: Option<String>,
     /// The `java.util.concurrent` locks that it owns; filled in by [`add_synchronizers`].
     pub synchronizers: Vec<Handle>,
 }
@@ -75,7 +79,18 @@ impl Snapshot {
             }
             _ => None,
         };
-        Snapshot { thread, object, status, frames, obstacle, synchronizers: Vec::new() }
+        let awaited_class = thread.awaited_class.get().map(Class::external_name);
+        Snapshot {
+            thread,
+            object,
+            status,
+            is_suspended: thread.is_suspended(),
+            defined_classes: thread.defined_classes.get(),
+            frames,
+            obstacle,
+            awaited_class,
+            synchronizers: Vec::new(),
+        }
     }
 
     pub fn take_all(observer: &Thread, world: &World, max_depth: usize) -> Vec<Snapshot> {

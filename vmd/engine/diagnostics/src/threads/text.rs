@@ -92,6 +92,7 @@ impl Report<'_> {
         };
         let (activity, state) = match snapshot.status {
             Status::New => ("allocated", "NEW"),
+            Status::Runnable if snapshot.awaited_class.is_some() => ("in Object.wait()", "RUNNABLE"),
             Status::Runnable => ("runnable", "RUNNABLE"),
             Status::Sleeping => ("waiting on condition", "TIMED_WAITING (sleeping)"),
             Status::Waiting => ("in Object.wait()", "WAITING (on object monitor)"),
@@ -107,7 +108,12 @@ impl Report<'_> {
         let _ =
             write!(self.text, "{identity} os_prio={nice} cpu={cpu:.2}ms elapsed={:.2}s ", thread.age().as_secs_f64());
         if style.extended {
-            let _ = write!(self.text, "allocated={}K ", thread.allocated_bytes() >> 10);
+            let _ = write!(
+                self.text,
+                "allocated={}K defined_classes={} ",
+                thread.allocated_bytes() >> 10,
+                snapshot.defined_classes
+            );
         }
         let _ =
             write!(self.text, "tid={:#018x} nid={:#x} {activity}  ", std::ptr::from_ref(thread).addr(), thread.os_id());
@@ -129,6 +135,9 @@ impl Report<'_> {
     fn stack(&mut self, snapshot: &Snapshot) {
         for (depth, frame) in snapshot.frames.iter().enumerate() {
             let _ = writeln!(self.text, "{}", frame_line(frame.method, frame.bci));
+            if let (0, Some(class)) = (depth, &snapshot.awaited_class) {
+                let _ = writeln!(self.text, "\t- waiting on the Class initialization monitor for {class}");
+            }
             let obstacle = snapshot.obstacle.filter(|_| depth == 0);
             if let Some(Obstacle { object, is_monitor, .. }) = obstacle {
                 let in_wait = frame.method.name == b"wait" && frame.method.class.super_class.is_none();

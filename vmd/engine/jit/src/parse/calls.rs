@@ -4,12 +4,14 @@ use super::{Outcome, Parser, declared_type};
 use crate::Result;
 use crate::assumptions::{Assumption, unique_target};
 use crate::ir::*;
+use std::mem::offset_of;
 use vmd_classfile::opcode::*;
 use vmd_classfile::{access, descriptor};
 use vmd_runtime::classes::{Linker, NO_VTABLE_INDEX, VTABLE_OFFSET};
 use vmd_runtime::compiled::Reason;
 use vmd_runtime::jdk::invoke;
-use vmd_runtime::{ClassRef, MethodRef, linking, metaspace};
+use vmd_runtime::jdk::reference::REGISTER_FINALIZER;
+use vmd_runtime::{Class, ClassRef, MethodRef, linking, metaspace};
 
 /// How a call finds the method to run.
 #[derive(Clone, Copy)]
@@ -142,6 +144,9 @@ impl Parser<'_> {
             }
             return self.call(target, args);
         }
+        if method.is_constructor() && method.class.super_class.is_none() {
+            return self.construct_object(args[0]);
+        }
         let mut outcomes = self.intrinsic(method, args);
         if self.out.is_dead() {
             return Ok(outcomes);
@@ -151,6 +156,27 @@ impl Parser<'_> {
         }
         let callee = self.method_constant(method);
         outcomes.extend(self.emit_call(Callee::Method, callee, method, args)?);
+        Ok(outcomes)
+    }
+
+    /// `Object`'s constructor, which does nothing but make an object with a finalizer finalizable.
+    fn construct_object(&mut self, object: Value) -> Result<Vec<Outcome>> {
+        const FLAG: usize = offset_of!(Class, has_finalizer);
+        let class = self.class_of(object);
+        let word = self.out.op(Op::Metadata(FLAG as u32 & !3), Kind::Int, &[class]);
+        let flag = self.out.binary_with(Binary::And, word, 1 << (8 * (FLAG % 4)));
+        let is_plain = self.out.compare_with(flag, Relation::Eq, 0);
+        if self.out.decide(is_plain).is_err() && self.may_guess(Reason::Intrinsic) {
+            self.guard(is_plain, Reason::Intrinsic);
+            return Ok(self.outcome(Value::NONE).into_iter().collect());
+        }
+        let [plain, finalizable] = self.out.branch(is_plain, 0.5);
+        self.out.resume(plain);
+        let mut outcomes = Vec::from_iter(self.outcome(Value::NONE));
+        self.out.resume(finalizable);
+        let register = REGISTER_FINALIZER.load(self.thread).expect("boot has loaded it");
+        let callee = self.method_constant(register);
+        outcomes.extend(self.emit_call(Callee::Method, callee, register, &[object])?);
         Ok(outcomes)
     }
 

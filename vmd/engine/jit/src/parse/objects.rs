@@ -243,12 +243,8 @@ impl Parser<'_> {
             || !self.require_initialized(class)
         {
             return None;
-        } else if !class.has_finalizer {
-            return Some(self.allocation(Op::New(class), class, &[]));
         }
-        let operand = self.out.class(class);
-        self.checkpoint = None;
-        Some(self.allocation(Op::Runtime(Request::New), class, &[operand]))
+        Some(self.allocation(Op::New(class), class, &[]))
     }
 
     pub(super) fn new_array(&mut self, class: ClassRef, length: Value) -> Value {

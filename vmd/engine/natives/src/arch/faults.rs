@@ -48,6 +48,39 @@ unsafe extern "C" fn leave_guard() {
     naked_asm!(".irp register, rcx, r15, r14, r13, r12, rbp, rbx", "pop \\register", ".endr", "ret")
 }
 
+/// Runs `work` on a new stack of `bytes`, for a signal handler whose own is small. The stack is never freed.
+pub fn on_new_stack(bytes: usize, mut work: &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    let (access, mode) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping aliases nothing, and its end is aligned as a stack's must be.
+    unsafe {
+        match libc::mmap(std::ptr::null_mut(), bytes, access, mode, -1, 0) {
+            libc::MAP_FAILED => work(),
+            stack => switch_stack(&mut work, run, stack.addr() + bytes.next_multiple_of(16)),
+        }
+    }
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn switch_stack(work: &mut &mut dyn FnMut(), run: extern "C" fn(&mut &mut dyn FnMut()), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// For a SIGBUS handler. If `Unsafe` caused the fault, arranges for an exception and says that the thread can go on.
 ///
 /// # Safety

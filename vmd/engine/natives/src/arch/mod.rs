@@ -5,4 +5,4 @@ mod faults;
 
 pub(crate) use calls::forward_variadic;
 pub use calls::{Call, VaList};
-pub use faults::{recover_from_bus_error, surviving_bus_errors};
+pub use faults::{on_new_stack, recover_from_bus_error, surviving_bus_errors};

@@ -7,7 +7,7 @@ use std::os::fd::IntoRawFd;
 use std::sync::{OnceLock, mpsc};
 use std::{mem, ptr};
 use vmd_runtime::foreign::CText;
-use vmd_runtime::jdk::{KnownClass, KnownMethod};
+use vmd_runtime::jdk::{self, KnownClass, KnownMethod};
 use vmd_runtime::{Thread, exceptions, flags};
 
 static SIGNAL: KnownClass = KnownClass::new("jdk/internal/misc/Signal");
@@ -18,6 +18,7 @@ const JAVA_HANDLER: sighandler_t = 2;
 const SHUTDOWN: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 const KEPT_BY_THE_VM: [c_int; 5] = [libc::SIGQUIT, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 const DISPATCHER: &str = "Signal Dispatcher";
+const DISPATCHER_PRIORITY: i32 = 9;
 const DISPATCHER_STACK: usize = 256 << 10;
 
 /// The pipe's writing end; `None` if the dispatcher could not be started.
@@ -41,6 +42,7 @@ fn start_dispatcher() -> io::Result<c_int> {
         if thread.create_object(Some(DISPATCHER), None, true).is_err() {
             return;
         }
+        thread.object().inspect(|object| object.set(&jdk::thread::PRIORITY, DISPATCHER_PRIORITY));
         let _ = ready.send(());
         let mut signal = [0];
         while thread.blocked(|| reader.read_exact(&mut signal)).is_ok() {

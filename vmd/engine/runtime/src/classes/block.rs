@@ -117,7 +117,7 @@ impl Class {
         let all_interfaces = all_interfaces(&blueprint);
         let itself = (blueprint.access & access::INTERFACE != 0).then_some(block as usize as u32);
         let parent = blueprint.super_class;
-        metaspace::charge(blueprint.file.as_ref().map_or(0, |file| file.bytes.len()));
+        metaspace::charge(blueprint.file.as_ref().map_or(0, File::owned_bytes));
         let class = Class {
             is_permanent: blueprint.shape.is_permanent(),
             shape: blueprint.shape,
@@ -198,7 +198,7 @@ impl Class {
         // SAFETY: by the contract; `build` made the block.
         unsafe {
             let bytes = (*class).block_bytes;
-            metaspace::refund((*class).file.as_ref().map_or(0, |file| file.bytes.len()));
+            metaspace::refund((*class).file.as_ref().map_or(0, File::owned_bytes));
             let methods = (*class).methods;
             ptr::slice_from_raw_parts_mut(methods.as_ptr() as usize as *mut Method, methods.len()).drop_in_place();
             (class as usize as *mut Class).drop_in_place();

@@ -101,6 +101,7 @@ impl Loader {
         }
         let counts = &vm().class_counts;
         counts.loaded.fetch_add(1, Relaxed);
+        thread.defined_classes.update(|count| count + 1);
         counts.loaded_bytes.fetch_add(class.metadata_bytes() as u64, Relaxed);
         if protection_domain.is_some() || class_data.is_some() {
             class.mirror().set_object(&jdk::mirror::PROTECTION_DOMAIN, protection_domain);

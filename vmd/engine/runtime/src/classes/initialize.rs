@@ -26,6 +26,7 @@ impl Class {
         if self.state() != State::Loaded {
             return Ok(());
         }
+        thread.check_native_stack()?;
         let supertypes = || self.super_class.iter().chain(&self.interfaces);
         supertypes().try_for_each(|supertype| supertype.link(thread))?;
         // Threads may race through these checks; they all reach the same verdict.
@@ -98,6 +99,7 @@ impl Class {
             return Ok(());
         }
         self.link(thread)?;
+        thread.check_native_stack()?;
         let InitializationLock { lock, finished } = &vm().initialization;
         loop {
             let guard = lock.lock();

@@ -98,6 +98,13 @@ pub struct File {
     pub bytes: Cow<'static, [u8]>,
 }
 
+impl File {
+    /// What counts as metaspace. The JDK's own files are read where its image is mapped, which all processes share.
+    fn owned_bytes(&self) -> usize {
+        if let Cow::Owned(bytes) = &self.bytes { bytes.len() } else { 0 }
+    }
+}
+
 #[repr(C)]
 pub struct Class {
     pub shape: Shape,
@@ -321,6 +328,6 @@ impl Class {
 
     /// The metadata that the class accounts for, apart from its methods' cells.
     pub fn metadata_bytes(&self) -> usize {
-        self.block_bytes + self.file_bytes.len()
+        self.block_bytes + self.file.as_ref().map_or(0, File::owned_bytes)
     }
 }

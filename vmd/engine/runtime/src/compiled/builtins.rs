@@ -54,7 +54,7 @@ pub(crate) fn install_builtins(thread: &Thread) -> Result<()> {
         ("tan", unary!(f64::tan)),
         ("exp", unary!(f64::exp)),
         ("log", unary!(f64::ln)),
-        ("log10", unary!(f64::log10)),
+        ("log10", unary!(crate::arch::log10)),
     ] {
         install(math, name, "(D)D", entry);
     }

@@ -46,6 +46,15 @@ pub(crate) fn prepare_for_shortages(thread: &Thread) -> Result<()> {
 }
 
 impl Thread {
+    /// For the VM's own recursions, whose depth a class file decides.
+    pub(crate) fn check_native_stack(&self) -> Result<()> {
+        if self.native_stack_is_low() {
+            self.throw_stack_overflow();
+            return Err(crate::Thrown);
+        }
+        Ok(())
+    }
+
     #[cold]
     pub fn throw_stack_overflow(&self) {
         self.clear_exception();

@@ -65,7 +65,7 @@ pub(super) enum Op {
     ReturnNarrow,
     /// The operand counts the argument slots, and `[1]` is the method.
     InvokeStatic, InvokeDirect,
-    /// A call of `Object`'s empty constructor.
+    /// A call of `Object`'s empty constructor, which at most makes the receiver finalizable.
     InvokeNothing,
     /// Operand: the argument slots in 8 bits, the vtable index in 16. `[1]` and `[2]` are the receivers seen.
     InvokeVirtual,

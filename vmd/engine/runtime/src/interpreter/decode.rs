@@ -318,7 +318,7 @@ impl Decoder<'_> {
         }
         self.initialize(class)?;
         self.pc.set(1, class.address());
-        Ok(if class.has_finalizer { Op::Rare.plain() } else { Op::New.with(class.instance_size() as u32) })
+        Ok(Op::New.with(class.instance_size() as u32))
     }
 
     fn array(&self, element: ClassRef) -> Result<Cell> {

@@ -410,7 +410,11 @@ pub(super) unsafe fn run<B: Barriers>(thread: &Thread) -> u64 {
 
                     Op::InvokeStatic => invoke!(metaspace::at(pc.get(1)), 3),
                     Op::InvokeDirect => { object!(cell.low_byte()); invoke!(metaspace::at(pc.get(1)), 3) }
-                    Op::InvokeNothing => { sp = sp.sub(1); advance!(3) }
+                    Op::InvokeNothing => {
+                        if Class::of_object(object!(1)).has_finalizer { break 'dispatch }
+                        sp = sp.sub(1);
+                        advance!(3)
+                    }
                     Op::InvokeVirtual => invoke!(receiver_class!().vtable_start().add(cell.high_half()).read().get(), 3),
                     Op::InvokeInherited => {
                         let method = (*frame).method().class.resolved_method(cell.high_half() as u16).unwrap_unchecked();

@@ -96,6 +96,10 @@ impl Step<'_> {
                 self.finish(1, &[])
             }
             code::MONITOREXIT => self.non_null(1).and_then(|_| thread.throw_bare(java::ILLEGAL_MONITOR_STATE)),
+            _ if cell.op() == Op::InvokeNothing => {
+                thread.register_if_finalizable(self.non_null(1)?)?;
+                self.finish(1, &[])
+            }
             _ if matches!(cell.op(), Op::InvokeInterface | Op::InvokeInherited) => self.select(cell),
             // A field access, call or `arraylength` has only this way to fail.
             _ => thread.throw_bare(java::NULL_POINTER),

@@ -70,6 +70,10 @@ pub fn check_package_access(thread: &Thread, from: &Class, loader: &Loader, clas
     }
     let domain = from.mirror().object(thread, &jdk::mirror::PROTECTION_DOMAIN);
     let (Some(loader), Some(domain)) = (loader.object(thread), domain) else { return Ok(()) };
+    // Code may always use the classes of its own domain, as the JDK's modules do with their internal packages.
+    if class.bottom().mirror().object(thread, &jdk::mirror::PROTECTION_DOMAIN) == Some(domain) {
+        return Ok(());
+    }
     ASKING.set(true);
     let arguments = [loader.into(), class.bottom().mirror().into(), domain.into()];
     let verdict = jdk::loader::CHECK_PACKAGE_ACCESS.call(thread, &arguments);

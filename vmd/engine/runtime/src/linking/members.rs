@@ -7,12 +7,9 @@ use vmd_classfile::{access, opcode};
 
 /// The search alone, with no checks.
 pub fn lookup_field(class: ClassRef, name: &[u8], descriptor: &[u8]) -> Option<FieldRef> {
-    class.declared_field(name, descriptor).or_else(|| {
-        class
-            .interfaces
-            .iter()
-            .chain(&class.super_class)
-            .find_map(|supertype| lookup_field(supertype, name, descriptor))
+    class.ancestry().find_map(|class| {
+        let inherited = || class.interfaces.iter().find_map(|interface| lookup_field(interface, name, descriptor));
+        class.declared_field(name, descriptor).or_else(inherited)
     })
 }
 
@@ -176,8 +173,9 @@ pub fn select_special(thread: &Thread, from: ClassRef, holder: ClassRef, method:
     let is_super_call =
         !method.is_constructor() && !holder.is_interface() && from != holder && from.is_subtype_of(holder);
     let start = from.super_class.filter(|_| is_super_call).unwrap_or(holder);
-    let selected =
-        if start == holder { method } else { lookup_method(start, method.name, method.descriptor).unwrap_or(method) };
+    // A static method of the same signature hides nothing from a super call.
+    let nearest = |class| lookup_method(class, method.name, method.descriptor).filter(|found| !found.is_static());
+    let selected = start.ancestry().take_while(|class| *class != holder).find_map(nearest).unwrap_or(method);
     if selected.class.is_interface() && selected.class != start && start.inherits_default_methods() {
         // Several of them may conflict, or be made abstract again.
         return start.select(thread, selected);

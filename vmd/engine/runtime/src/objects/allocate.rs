@@ -28,12 +28,11 @@ impl Thread {
     /// An instance with zeroed fields. The class must be concrete, and initialised or being initialised.
     pub fn new_instance(&self, class: ClassRef) -> Result<Handle> {
         // SAFETY: the memory has the instance's size.
-        let object =
-            self.allocate(class.instance_size(), |memory| unsafe { ObjRef::initialize(memory, &class.shape) })?;
-        self.register_if_finalizable(object)
+        self.allocate(class.instance_size(), |memory| unsafe { ObjRef::initialize(memory, &class.shape) })
     }
 
-    fn register_if_finalizable(&self, object: Handle) -> Result<Handle> {
+    /// For a clone, and for an object whose construction has reached `Object`'s constructor (JLS 12.6.1).
+    pub(crate) fn register_if_finalizable(&self, object: Handle) -> Result<Handle> {
         if object.class().has_finalizer {
             jdk::reference::REGISTER_FINALIZER.call(self, &[object.into()])?;
         }

@@ -101,12 +101,17 @@ impl Registry {
 
     fn count_in(&self, daemon: bool) {
         self.counts.started.fetch_add(1, Relaxed);
-        self.counts.peak.fetch_max(self.counts.live.fetch_add(1, Relaxed) + 1, Relaxed);
+        self.counts.live.fetch_add(1, Relaxed);
         if daemon {
             self.counts.daemons.fetch_add(1, Relaxed);
         } else {
             self.non_daemons.fetch_add(1, SeqCst);
         }
+    }
+
+    /// Apart from `count_in`, since a thread that then fails to start is no part of a peak.
+    fn note_peak(&self) {
+        self.counts.peak.fetch_max(self.counts.live.load(Relaxed), Relaxed);
     }
 
     fn count_out(&self, daemon: bool) {
@@ -118,6 +123,12 @@ impl Registry {
             futex::wake(&self.non_daemons, i32::MAX);
         }
     }
+}
+
+/// A call between compiled and interpreted code takes several times the stack that HotSpot needs for it, and a recursion
+/// that fits there must fit here however its methods are split between the two.
+fn native_stack_for(stack_bytes: usize) -> usize {
+    stack_bytes + stack_bytes.min(32 << 20) * 3 + NATIVE_RESERVE
 }
 
 fn default_stack_bytes() -> usize {
@@ -143,7 +154,7 @@ fn stack_bounds() -> (usize, usize) {
 impl Thread {
     /// The native stack that an OS thread needs to give Java code its `-Xss`.
     pub fn native_stack_bytes() -> usize {
-        default_stack_bytes() + NATIVE_RESERVE
+        native_stack_for(default_stack_bytes())
     }
 
     /// The live thread behind a `java.lang.Thread`.
@@ -167,6 +178,8 @@ impl Thread {
         self.os_id.store(unsafe { libc::gettid() }, Relaxed);
         let (floor, end) = stack_bounds();
         self.stacks[0].set((floor, end));
+        // SAFETY: only advice. A huge page would make a shallow stack cost 2 MB.
+        unsafe { libc::madvise(floor as *mut _, end - floor, libc::MADV_NOHUGEPAGE) };
         crate::sampling::thread_started(self.os_id());
         self.native_limit.set(floor + NATIVE_RESERVE.min((crate::arch::stack_pointer() - floor) * 3 / 4));
         self.turn_running();
@@ -201,6 +214,7 @@ impl Thread {
             // The constructor copies from the current thread, which is the one being made.
             object.set(&fields::PRIORITY, NORMAL_PRIORITY);
             self.bind(object, daemon);
+            vm().threads.note_peak();
             match name {
                 Some(name) => {
                     let name = strings::from_str(self, name)?;
@@ -225,8 +239,9 @@ impl Thread {
         let enrolled = Registry::enrol(&mut registry.lock(self), stack_bytes);
         let outcome = enrolled.and_then(|thread| {
             thread.bind(object, daemon);
-            let builder = std::thread::Builder::new().stack_size(stack_bytes + NATIVE_RESERVE);
-            builder.spawn(move || thread.run(&name)).map(drop).inspect_err(|_| {
+            let builder = std::thread::Builder::new().stack_size(native_stack_for(stack_bytes));
+            builder.spawn(move || thread.run(&name)).map(|_| registry.note_peak()).inspect_err(|_| {
+                registry.counts.started.fetch_sub(1, Relaxed);
                 object.set(&fields::RECORD, 0i64);
                 thread.set_status(Status::New);
                 registry.count_out(daemon);
@@ -241,6 +256,7 @@ impl Thread {
 
     fn run(&'static self, name: &str) {
         Thread::set_os_name(name);
+        vm().threads.note_peak();
         self.adopt();
         let object = self.object().expect("bound by the starter");
         if !object.get::<bool>(&fields::STILLBORN) {

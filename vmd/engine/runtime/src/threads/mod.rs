@@ -77,6 +77,7 @@ pub struct Thread {
     pub(crate) defining: RefCell<Vec<(LoaderRef, &'static [u8])>>,
     /// The class whose initialisation by another thread this one is waiting for.
     pub awaited_class: Cell<Option<ClassRef>>,
+    pub defined_classes: Cell<u64>,
     pub(crate) hash_state: Cell<u64>,
     /// Set while the thread makes an `OutOfMemoryError`: an allocation then fails rather than collects again.
     pub(crate) short_of_memory: Cell<bool>,
@@ -145,6 +146,7 @@ impl Thread {
             locks: RefCell::default(),
             defining: RefCell::default(),
             awaited_class: Cell::default(),
+            defined_classes: Cell::default(),
             hash_state: Cell::new(u64::from(id).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
             short_of_memory: Cell::default(),
             allocations_since_stress: Cell::default(),

@@ -276,6 +276,7 @@ impl Thread {
         let count = if all { waiters.len() } else { waiters.len().min(1) };
         for waiter in waiters.drain(..count) {
             waiter.set_status(Status::Blocked);
+            waiter.blocked_on_monitors.count.fetch_add(1, Relaxed);
             waiter.notified.store(true, Release);
             waiter.wakeup.grant();
         }

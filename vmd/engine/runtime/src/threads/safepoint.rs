@@ -76,6 +76,10 @@ impl Thread {
         self.poll_word.fetch_or(FAULTED, Relaxed);
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.poll_word.load(Relaxed) & SUSPENDED != 0
+    }
+
     /// `Thread.suspend` and `Thread.resume`, for the thread of `target`.
     pub fn set_suspended(&self, target: Handle, suspended: bool) {
         // The pause brings a target that is running Java code to a poll before this returns.
