@@ -3,6 +3,7 @@ import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryType;
+import java.lang.ref.WeakReference;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.Buffer;
@@ -23,6 +24,7 @@ import java.util.function.BooleanSupplier;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import javax.management.ObjectName;
 
 /** Does to the heap what its arguments say, each a word or {@code word:number}. Runs on JDK 8 too. */
 public class Script {
@@ -58,10 +60,13 @@ public class Script {
             case "young": causeYoungCollections(number); break;
             case "keep": keep(number, 1024); break;
             case "keep-large": keep(number, 64 * 1024); break;
+            case "keep-humongous": keep(number, 1 << 20); break;
             case "thin": IntStream.range(0, KEPT.size() / 2).forEach(index -> KEPT.set(2 * index, null)); break;
             case "drop": KEPT.clear(); break;
             case "array": sink = new byte[number << 20]; sink = null; break;
             case "leak": leak(); break;
+            case "hide": Hiding.run(number); break;
+            case "weakly": System.out.println("weakly-held " + heldWeaklyAfterCollection()); break;
             case "trade": trade(number); break;
             case "relink": System.out.println("code-size " + codeSizeOfRelinking(number)); break;
             case "load": loadAndForget(number); break;
@@ -73,6 +78,11 @@ public class Script {
                 break;
             case "dump": System.out.println("dump " + dumpedMegabytes(number != 0)); break;
             case "names": printNames(); break;
+            case "regions":
+                ObjectName commands = new ObjectName("com.sun.management:type=DiagnosticCommand");
+                System.out.print(ManagementFactory.getPlatformMBeanServer().invoke(commands, "gcRegionMap", null, null));
+                break;
+            case "await-shrinking": await(() -> Runtime.getRuntime().totalMemory() >> 20 <= number); break;
             case "beans": printBeans(); break;
             case "await-collection": await(() -> COLLECTORS.get(0).getCollectionCount() > 0); break;
             case "soft-max":
@@ -175,6 +185,15 @@ public class Script {
         KEPT.clear();
     }
 
+    static int heldWeaklyAfterCollection() {
+        WeakReference<Object> reference = new WeakReference<>(new Object());
+        KEPT.add(reference.get());
+        causeYoungCollections(1);
+        KEPT.clear();
+        System.gc();
+        return reference.get() == null ? 0 : 1;
+    }
+
     static void awaitCycles(int count) {
         long goal = COLLECTORS.get(1).getCollectionCount() + count;
         await(() -> COLLECTORS.get(1).getCollectionCount() >= goal);
@@ -232,7 +251,7 @@ public class Script {
             String pools = String.join(", ", collector.getMemoryPoolNames());
             System.out.println(collector.getName() + ": " + pools + ": " + collector.getCollectionCount());
         }
-        heapPools().forEach(pool -> System.out.println(pool.getName() + " " + pool.getUsage().getMax()));
+        heapPools().map(pool -> pool.getName() + " " + pool.getUsage().getMax()).sorted().forEach(System.out::println);
         for (String name : new String[] {"collector.2", "generation.1", "generation.1.space.0"}) {
             String text = StandardCharsets.ISO_8859_1.decode(counter("sun.gc." + name + ".name")).toString();
             System.out.println(text.substring(0, text.indexOf(0)));

@@ -36,6 +36,15 @@ fn the_log_has_the_lines_of_jdk_8() {
 }
 
 #[test]
+fn the_default_follows_the_processors_as_on_hotspot() {
+    for options in ["-XX:ActiveProcessorCount=1", "-XX:ActiveProcessorCount=2"] {
+        let [ours, theirs] = [ENGINE, "java"].map(|jvm| run_on(jvm, &format!("{options} -Xlog:gc::none"), ""));
+        assert_eq!(ours.lines().next(), theirs.lines().next(), "{options}");
+    }
+    assert_in_order(&run("-XX:-UseG1GC -Xlog:gc", ""), &["Using Serial"]);
+}
+
+#[test]
 fn conflicting_choices_are_refused() {
     for (options, message) in [
         ("-XX:+UseSerialGC -XX:+UseParallelOldGC", "collectors selected: -XX:+UseSerialGC and -XX:+UseParallelOldGC"),
@@ -55,7 +64,7 @@ fn conflicting_choices_are_refused() {
 fn a_flag_of_another_collector_gets_a_warning() {
     let warnings = |options| String::from_utf8(try_on(ENGINE, options, "").stderr).unwrap();
     assert_in_order(
-        &warnings("-XX:MaxGCPauseMillis=50 -XX:+CMSScavengeBeforeRemark"),
+        &warnings("-XX:+UseSerialGC -XX:MaxGCPauseMillis=50 -XX:+CMSScavengeBeforeRemark"),
         &["-XX:MaxGCPauseMillis=50 has no effect", "-XX:+CMSScavengeBeforeRemark has no effect"],
     );
     assert_eq!(warnings("-XX:+UseParallelGC -XX:MaxGCPauseMillis=50 -XX:ParallelGCThreads=2"), "");
@@ -73,7 +82,7 @@ fn the_number_of_threads_follows_the_flag_or_the_processors() {
 
 #[test]
 fn compiled_threads_keep_their_objects_in_a_tight_verified_heap() {
-    for collector in &COLLECTORS[1..] {
+    for collector in COLLECTORS[1..].iter().chain(&["-XX:+UseG1GC"]) {
         let options = format!("{collector} -Xmx10m -Xmn3m -XX:ParallelGCThreads=3 -XX:+VerifyAfterGC -Xlog:gc");
         let log = run(&options, "trade:250");
         assert!(log.contains("Pause Full") || log.contains("Pause Remark"), "{collector}: {log}");
@@ -82,7 +91,7 @@ fn compiled_threads_keep_their_objects_in_a_tight_verified_heap() {
 
 #[test]
 fn a_dump_holds_what_is_in_both_generations() {
-    for collector in COLLECTORS {
+    for collector in COLLECTORS.into_iter().chain(["-XX:+UseG1GC"]) {
         let options = format!("{collector} -Xmx64m -Xmn8m -XX:CMSInitiatingOccupancyFraction=0 -XX:CMSWaitDuration=1");
         let sizes = run(&options, "keep:20 dump:0 thin dump:1");
         let sizes: Vec<u64> = sizes.lines().map(|line| line["dump ".len()..].parse().unwrap()).collect();

@@ -37,8 +37,9 @@ fn age_and_a_crowded_survivor_space_promote() {
 
 #[test]
 fn large_objects_can_start_out_old() {
-    let old =
-        |threshold| measure(&format!("-Xms64m -Xmn32m -XX:PretenureSizeThreshold={threshold}"), "array:5 old-used");
+    let old = |threshold| {
+        measure(&format!("-XX:+UseSerialGC -Xms64m -Xmn32m -XX:PretenureSizeThreshold={threshold}"), "array:5 old-used")
+    };
     assert_eq!(["4m", "6m"].map(old), [5, 0]);
 }
 

@@ -2,6 +2,7 @@
 
 mod choosing;
 mod cms;
+mod g1;
 mod generations;
 mod parallel;
 mod script;

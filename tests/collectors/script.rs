@@ -13,10 +13,12 @@ pub static JDK_8: LazyLock<String> = LazyLock::new(|| std::env::var("HOME").unwr
 
 static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("collectors");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/collectors/Script.java");
+    let sources =
+        ["Script", "Hiding"].map(|name| format!("{}/tests/collectors/{name}.java", env!("CARGO_MANIFEST_DIR")));
     let status = Command::new("javac")
-        .args(["-source", "8", "-target", "8", "-Xlint:-options", source, "-d"])
+        .args(["-source", "8", "-target", "8", "-Xlint:-options", "-XDignore.symbol.file", "-d"])
         .arg(&classes)
+        .args(sources)
         .status();
     assert!(status.expect("javac from JDK 17 is on PATH").success());
     classes

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const CHURN: &str = "-Xms32m -Xmx32m Actions churn gc";
+const CHURN: &str = "-XX:+UseSerialGC -Xms32m -Xmx32m Actions churn gc";
 
 #[test]
 fn shares_of_the_memory_size_the_heap_as_on_hotspot() {

@@ -10,7 +10,7 @@ fn columns(table: &str) -> HashMap<String, String> {
 
 #[test]
 fn jps_and_jstat_read_true_counters() {
-    let mut target = Target::start(engine("-Xms32m -Xmx32m -Xmn10m Target one two"));
+    let mut target = Target::start(engine("-Xms32m -Xmx32m -Xmn10m -XX:+UseSerialGC Target one two"));
     assert_contains(&target.tool("jps -lmv"), &[&format!("{} Target one two -Xms32m -Xmx32m -Xmn10m", target.pid())]);
     target.order("churn");
     target.order("gc");
@@ -45,7 +45,7 @@ fn jinfo_reads_and_sets_flags() {
 
 #[test]
 fn jcmd_runs_every_usual_command() {
-    let mut target = Target::start(engine("-Xmx32m Target"));
+    let mut target = Target::start(engine("-Xmx32m -XX:+UseSerialGC Target"));
     let script = tempfile::NamedTempFile::new().unwrap();
     let cases = [
         ("help", "GC.heap_dump\n"),

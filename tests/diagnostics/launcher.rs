@@ -22,7 +22,10 @@ fn programs_start_and_end_as_on_hotspot() {
         ("Actions hook exit:42", "hook"),
         ("-ea:Actions -Da=b=c -Dempty Actions assertions property:a property:empty", "true\nb=c\n\n"),
         ("--add-opens java.base/java.lang=ALL-UNNAMED Actions open property:sun.java.command", "true\nActions open"),
-        ("-XX:MaxRAM=1g -XX:MaxRAMPercentage=50 -XX:ActiveProcessorCount=7 Actions heap processors", "7"),
+        (
+            "-XX:+UseSerialGC -XX:MaxRAM=1g -XX:MaxRAMPercentage=50 -XX:ActiveProcessorCount=7 Actions heap processors",
+            "7",
+        ),
         ("-Xminf0.1 -Xmaxf.9 -Xmaxjitcodesize64m Actions flag:MinHeapFreeRatio flag:MaxHeapFreeRatio", "10\n90\n"),
         ("--dry-run Actions throw", ""),
         ("Missing", "Could not find or load main class Missing"),

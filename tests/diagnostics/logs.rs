@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-const PROGRAM: &str = "-Xms32m -Xmx32m Actions churn gc";
+const PROGRAM: &str = "-XX:+UseSerialGC -Xms32m -Xmx32m Actions churn gc";
 
 fn shapes(log: &str) -> BTreeSet<String> {
     log.lines().map(|line| without_numbers(line).split_whitespace().collect::<Vec<_>>().join(" ")).collect()

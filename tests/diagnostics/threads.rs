@@ -27,7 +27,7 @@ fn jstack_shows_the_frames_locks_and_deadlocks_that_it_shows_for_hotspot() {
 
 #[test]
 fn sigquit_prints_a_dump_and_sigterm_exits() {
-    let mut target = Target::start(engine("-XX:+PrintClassHistogram Target"));
+    let mut target = Target::start(engine("-XX:+UseSerialGC -XX:+PrintClassHistogram Target"));
     target.signal("QUIT");
     assert_contains(&target.read_until("Total"), &["Full thread dump", "at Target.main(", "eden space", "#instances"]);
     target.signal("TERM");

@@ -29,9 +29,12 @@ fn every_family_of_functions() {
     let expected = support::run(HOTSPOT, program);
     assert_eq!(expected.status, Some(0), "{expected:?}");
     let stress = ["-XX:+VerifyAfterGC", "-XX:CollectEveryNthAllocation=101"];
-    let [parallel, cms, z] =
-        ["-XX:+UseParallelGC", "-XX:+UseConcMarkSweepGC", "-XX:+UseZGC"].map(|collector| [collector, stress[1]]);
-    for options in [&[][..], &["-Xint"], &["-Xcomp"], &["-XX:-UseCompressedOops"], &stress, &parallel, &cms, &z] {
+    let [serial, parallel, cms, z] =
+        ["-XX:+UseSerialGC", "-XX:+UseParallelGC", "-XX:+UseConcMarkSweepGC", "-XX:+UseZGC"]
+            .map(|collector| [collector, stress[1]]);
+    for options in
+        [&[][..], &["-Xint"], &["-Xcomp"], &["-XX:-UseCompressedOops"], &stress, &serial, &parallel, &cms, &z]
+    {
         let outcome = support::run(ENGINE, options.iter().chain(&program));
         assert_eq!(outcome.difference_from(&expected), None, "with {options:?}");
         assert_eq!(outcome.stderr.lines().next(), expected.stderr.lines().next(), "ExceptionDescribe");

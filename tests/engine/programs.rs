@@ -58,7 +58,12 @@ fn with_wide_references() {
 
 #[test]
 fn with_frequent_verified_collections() {
-    all_match_with(&["-XX:+VerifyBeforeGC", "-XX:+VerifyAfterGC", "-XX:CollectEveryNthAllocation=20011"]);
+    all_match_with(&[
+        "-XX:+UseSerialGC",
+        "-XX:+VerifyBeforeGC",
+        "-XX:+VerifyAfterGC",
+        "-XX:CollectEveryNthAllocation=20011",
+    ]);
 }
 
 fn all_match_under(collector: &str) {
@@ -83,6 +88,11 @@ fn under_the_par_new_collector() {
 #[test]
 fn under_the_cms_collector() {
     all_match_under("-XX:+UseConcMarkSweepGC");
+}
+
+#[test]
+fn under_the_g1_collector() {
+    all_match_under("-XX:+UseG1GC");
 }
 
 #[test]

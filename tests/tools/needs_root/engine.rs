@@ -218,13 +218,16 @@ fn a_crash_leaves_a_report_and_a_core_that_gives_the_same_stacks() {
 #[test]
 #[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
 fn a_heap_is_read_between_allocations_and_concurrent_cycles() {
-    let always = ["-XX:+UseConcMarkSweepGC", "-XX:CMSInitiatingOccupancyFraction=0", "-XX:CMSWaitDuration=1"];
-    let mut jvm = Jvm::start(Engine::Builtin, &always);
-    jvm.tell("churn");
-    for _ in 0..5 {
-        assert_eq!(nodes_in_histogram(&ours(&format!("jmap -F -histo {}", jvm.pid)))[0], NODES.to_string());
+    let cms = ["-XX:+UseConcMarkSweepGC", "-XX:CMSInitiatingOccupancyFraction=0", "-XX:CMSWaitDuration=1"];
+    let g1 = ["-XX:+UseG1GC", "-XX:InitiatingHeapOccupancyPercent=0", "-XX:-G1UseAdaptiveIHOP"];
+    for always in [cms, g1] {
+        let mut jvm = Jvm::start(Engine::Builtin, &always);
+        jvm.tell("churn");
+        for _ in 0..5 {
+            assert_eq!(nodes_in_histogram(&ours(&format!("jmap -F -histo {}", jvm.pid)))[0], NODES.to_string());
+        }
+        jvm.assert_undisturbed();
     }
-    jvm.assert_undisturbed();
 }
 
 #[test]

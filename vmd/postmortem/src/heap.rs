@@ -21,22 +21,30 @@ const MAX_SEARCHED_BYTES: u64 = 16 << 30;
 pub(crate) struct Space {
     pub used: Range<u64>,
     pub capacity: u64,
+    /// Within this, only marked words belong to objects.
+    pub unswept: Range<u64>,
 }
 
 impl Vm {
-    /// The old generation, eden, and the two survivor spaces.
+    /// The old generation, eden, and the two survivor spaces; or G1's regions.
     pub(crate) fn spaces(&self) -> Result<Vec<Space>> {
         let (memory, table) = (&self.memory, &self.table);
-        if table.heap_space_count == 0 {
+        if table.heap_regions != 0 {
+            return self.region_spaces();
+        } else if table.heap_space_count == 0 {
             return Err(Error::Unusable("the heap of this collector cannot be read from outside".to_owned()));
         }
         ensure(table.heap_space_count <= MAX_SPACES, "the heap has too many spaces")?;
+        let unswept = match table.heap_marks {
+            0 => 0..0,
+            _ => memory.u64(table.heap_unswept_start, 0)?..memory.u64(table.heap_unswept_end, 0)?,
+        };
         let space = |index: u64| {
             // The bottom, and the addresses of the top and the end.
             let word = |at: u64| memory.pointer(table.heap_spaces, 8 * (3 * index + at));
             let (bottom, top, end) = (word(0)?, memory.pointer(word(1)?, 0)?, memory.pointer(word(2)?, 0)?);
             ensure(bottom <= top && top <= end && end - bottom <= MAX_SPACE_BYTES, "a space has absurd bounds")?;
-            Ok(Space { used: bottom..top, capacity: end - bottom })
+            Ok(Space { used: bottom..top, capacity: end - bottom, unswept: unswept.clone() })
         };
         (0..table.heap_space_count).map(space).collect()
     }
@@ -51,10 +59,6 @@ impl Vm {
         let classes: HashMap<u64, _> = self.all_classes()?.into_iter().map(|class| (class.address, class)).collect();
         let buffers: BTreeMap<_, _> =
             self.threads()?.iter().map(|thread| (thread.unused.start, thread.unused.end)).collect();
-        let unswept = match table.heap_marks {
-            0 => 0..0,
-            _ => memory.u64(table.heap_unswept_start, 0)?..memory.u64(table.heap_unswept_end, 0)?,
-        };
         // One bit for each word, from the bottom of the first space on.
         let is_marked = |address: u64| {
             let bit = address.wrapping_sub(spaces[0].used.start) / ALIGNMENT;
@@ -67,7 +71,7 @@ impl Vm {
                 let buffer = buffers.range(at..top).next();
                 let stop = buffer.map_or(top, |(start, _)| *start);
                 while at < stop {
-                    if unswept.contains(&at) && !is_marked(at)? {
+                    if space.unswept.contains(&at) && !is_marked(at)? {
                         at += ALIGNMENT;
                         continue;
                     }

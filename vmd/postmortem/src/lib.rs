@@ -14,6 +14,7 @@ mod memory;
 mod objects;
 mod pages;
 mod process;
+mod regions;
 mod reports;
 mod stacks;
 mod table;

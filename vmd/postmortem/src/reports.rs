@@ -55,6 +55,7 @@ impl Vm {
         report += "\nHeap Usage:\n";
         let spaces = match &self.pages {
             Some(pages) => vec![("ZHeap", pages.capacity, pages.used)],
+            None if self.table.heap_regions != 0 => self.region_usage()?,
             None => (SPACE_NAMES.into_iter().zip(self.spaces()?))
                 .map(|(name, space)| (name, space.capacity, space.used.end - space.used.start))
                 .collect(),

@@ -19,6 +19,8 @@ const MAGIC: &[u8] = b"vmd-postmortem\0\0";
 const NAME_BYTES: u64 = 32;
 const ENTRY_BYTES: u64 = NAME_BYTES + 8;
 const MAX_ENTRIES: u64 = 4096;
+/// The core files of earlier releases lack these, which then count as 0.
+const LATER_ENTRIES: [&str; 1] = ["heap_regions"];
 
 macro_rules! table {
     (addresses: $($address:ident)*; small: $($small:ident)*;) => {
@@ -42,7 +44,7 @@ macro_rules! table {
 table! {
     addresses:
         threads classes flags globals global_count interpreter code_cache
-        heap_spaces heap_collecting heap_filler heap_unswept_start heap_unswept_end heap_marks;
+        heap_spaces heap_collecting heap_filler heap_unswept_start heap_unswept_end heap_marks heap_regions;
     small:
         vec_data vec_length slice_data slice_length option_is_some option_value
         reference_size narrow_shift object_lock object_class array_length array_data mirror_size heap_space_count
@@ -89,7 +91,8 @@ impl Table {
             entries.insert(name, memory.u64(entry, NAME_BYTES)?);
         }
         let table = Self::from_entries(|name, limit| {
-            let value = entries.get(name.as_bytes()).copied().filter(|value| *value < limit);
+            let value = entries.get(name.as_bytes()).copied().or(LATER_ENTRIES.contains(&name).then_some(0));
+            let value = value.filter(|value| *value < limit);
             value.ok_or_else(|| Error::Unusable(format!("the VM's table has no usable entry {name}")))
         })?;
         let shifts_fit = table.narrow_shift < 8 && table.lock_owner_shift < 32;

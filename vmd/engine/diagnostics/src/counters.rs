@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use vmd_heap::{CollectionKind, CollectionStart, HeapUsage, SpaceUsage};
+use vmd_heap::{Cause, CollectionKind, CollectionStart, CollectorKind, HeapUsage, SpaceUsage, layout};
 use vmd_perfdata::Variability::{Constant, Monotonic, Variable};
 use vmd_perfdata::{DEFAULT_SIZE, LongCounter, PerfMemory, StringCounter, Unit, Variability};
 use vmd_runtime::compiler_counts::{COMPILER_COUNTS, Compilation};
@@ -13,7 +13,7 @@ use vmd_runtime::metaspace::Usage;
 use vmd_runtime::{flags, vm};
 
 use crate::memory::{Collection, Outside, collector_index, is_part_of_cycle};
-use crate::names::{is_z, names};
+use crate::names::{is_g1, is_z, names};
 use crate::{clock, events, property};
 
 const NO_CAUSE: &str = "No GC";
@@ -167,23 +167,30 @@ impl Table<'_> {
         const OLD: &[Space] = &[("old", |heap| heap.old)];
         const ONLY: &[Space] = &[("space", |heap| heap.old)];
         let now = vm().heap.usage();
-        let generations = if is_z() { vec![(1, "old", ONLY)] } else { vec![(0, "new", YOUNG), (1, "old", OLD)] };
+        let generations = match vm().heap.settings().collector {
+            CollectorKind::Z => vec![(1, "old", ONLY)],
+            CollectorKind::G1 => vec![(0, "young", YOUNG), (1, "old", ONLY)],
+            _ => vec![(0, "new", YOUNG), (1, "old", OLD)],
+        };
+        // G1's spaces can be without a region. As on HotSpot, a word is added so that jstat does not divide by zero.
+        let padding = if is_g1() { layout::OBJECT_ALIGNMENT } else { 0 };
         for (index, name, spaces) in generations {
             let generation = format!("sun.gc.generation.{index}");
             let sum = move |heap: &HeapUsage, part: fn(SpaceUsage) -> usize| {
-                spaces.iter().map(|space| part(space.1(heap))).sum()
+                spaces.iter().map(|space| part(space.1(heap)) + padding).sum()
             };
             self.memory.add_constant_string(&format!("{generation}.name"), name);
             self.constant(&format!("{generation}.spaces"), Unit::None, spaces.len());
             self.constant(&format!("{generation}.minCapacity"), Unit::Bytes, sum(&now, |space| space.min));
-            self.constant(&format!("{generation}.maxCapacity"), Unit::Bytes, sum(&now, |space| space.max));
+            let max = if is_g1() { now.max() + spaces.len() * padding } else { sum(&now, |space| space.max) };
+            self.constant(&format!("{generation}.maxCapacity"), Unit::Bytes, max);
             self.size(format!("{generation}.capacity"), move |heap, _| sum(heap, |space| space.capacity));
             for (index, &(name, read)) in spaces.iter().enumerate() {
                 let space = format!("{generation}.space.{index}");
                 self.memory.add_constant_string(&format!("{space}.name"), name);
-                self.constant(&format!("{space}.initCapacity"), Unit::Bytes, read(&now).min);
-                self.constant(&format!("{space}.maxCapacity"), Unit::Bytes, read(&now).reserved);
-                self.size(format!("{space}.capacity"), move |heap, _| read(heap).capacity);
+                self.constant(&format!("{space}.initCapacity"), Unit::Bytes, read(&now).min + padding);
+                self.constant(&format!("{space}.maxCapacity"), Unit::Bytes, read(&now).reserved + padding);
+                self.size(format!("{space}.capacity"), move |heap, _| read(heap).capacity + padding);
                 self.size(format!("{space}.used"), move |heap, _| read(heap).used);
             }
         }
@@ -191,7 +198,7 @@ impl Table<'_> {
             return;
         }
         self.memory.add_constant_string("sun.gc.policy.name", names().policy);
-        self.constant("sun.gc.policy.collectors", Unit::None, 2);
+        self.constant("sun.gc.policy.collectors", Unit::None, if is_g1() { 1 } else { 2 });
         self.constant("sun.gc.policy.generations", Unit::None, 2);
         let threshold = vm().heap.settings().max_tenuring_threshold as usize;
         self.constant("sun.gc.policy.maxTenuringThreshold", Unit::None, threshold);
@@ -297,7 +304,9 @@ pub fn collection_finished(Collection { event, .. }: &Collection) {
     let collector = counters.collector(event.start.kind);
     collector.time.add(ticks(event.times.real));
     collector.last_exit.set(ticks(clock::uptime_at(event.start.time + event.times.real)));
-    counters.last_cause.set(event.start.cause.name());
+    if event.start.cause != Cause::NoGc {
+        counters.last_cause.set(event.start.cause.name());
+    }
     counters.cause.set(NO_CAUSE);
     if let Some([threshold, desired_size]) = counters.tenuring.filter(|_| event.start.kind == CollectionKind::Young) {
         threshold.set(event.tenuring_threshold.into());

@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use vmd_heap::{CollectionEvent, CollectionKind, CollectionStart, ConcurrentPhase, ConcurrentReport};
+use vmd_heap::{CollectionEvent, CollectionKind, CollectionStart, CollectorKind, ConcurrentPhase, ConcurrentReport};
 use vmd_runtime::events::{CounterValue, Pause};
 use vmd_runtime::flags::{self, Typed};
 use vmd_runtime::{ClassRef, Events, Thread, World, vm};
 
-use crate::log::{self, Level, Topic, gc8, gc17, z};
-use crate::names::is_z;
+use crate::log::{self, Level, Topic, g1, gc8, gc17, z};
+use crate::names::{is_g1, is_z};
 use crate::{clock, counters, heap_dump, histogram, management, memory, out_of_memory, watcher};
 
 /// The runtime's event sink.
@@ -53,6 +53,9 @@ impl Events for Diagnostics {
         gc8::started_up();
         let log = if is_z() { z::started_up } else { gc17::started_up };
         log(vm().heap.settings(), vm().options.processors);
+        if is_g1() {
+            g1::started_up(vm().heap.settings());
+        }
     }
 
     fn class_loaded(&self, class: ClassRef, source: Option<&str>) {
@@ -76,7 +79,11 @@ impl Events for Diagnostics {
         }
         memory::collection_started();
         counters::collection_started(start);
-        if is_z() { z::pause_started(start) } else { gc17::started(start) }
+        match vm().heap.settings().collector {
+            CollectorKind::G1 => g1::pause_started(start),
+            CollectorKind::Z => z::pause_started(start),
+            _ => gc17::started(start),
+        }
     }
 
     fn collection_finished(&self, thread: &Thread, world: &World, event: &CollectionEvent) {
@@ -89,8 +96,12 @@ impl Events for Diagnostics {
         PROMOTION_FAILED.store(event.promotion_failed, Relaxed);
         let collection = memory::collection_finished(event);
         counters::collection_finished(&collection);
-        gc8::finished(&collection);
-        gc17::finished(&collection);
+        if is_g1() {
+            g1::pause_finished(&collection);
+        } else {
+            gc8::finished(&collection);
+            gc17::finished(&collection);
+        }
         if !memory::is_part_of_cycle(event.start.kind) {
             management::collection_finished(&collection);
         }
@@ -101,6 +112,9 @@ impl Events for Diagnostics {
     }
 
     fn concurrent_phase_started(&self, phase: ConcurrentPhase) {
+        if is_g1() {
+            return g1::concurrent_phase_started(phase);
+        }
         gc8::concurrent_phase_started(phase);
         gc17::concurrent_phase_started(phase);
     }
@@ -108,6 +122,8 @@ impl Events for Diagnostics {
     fn concurrent_phase_finished(&self, report: &ConcurrentReport) {
         if is_z() {
             return z::concurrent_phase_finished(report);
+        } else if is_g1() {
+            return g1::concurrent_phase_finished(report);
         }
         gc8::concurrent_phase_finished(report);
         gc17::concurrent_phase_finished(report);

@@ -18,6 +18,7 @@ mod memory;
 mod names;
 mod out_of_memory;
 mod profile;
+mod regions;
 pub mod settings;
 mod threads;
 mod watcher;

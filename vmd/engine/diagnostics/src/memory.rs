@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use vmd_heap::{CollectionEvent, CollectionKind, CollectorKind, SpaceUsage};
+use vmd_heap::{CollectionEvent, CollectionKind, CollectorKind, EvacuationKind, SpaceUsage};
 use vmd_runtime::compiler_counts::COMPILER_COUNTS;
 use vmd_runtime::metaspace::{self, Usage};
 use vmd_runtime::{flags, vm};
 
-use crate::names::names;
+use crate::names::{is_g1, names};
+use crate::regions;
 
 /// The memory that the VM manages outside the heap.
 #[derive(Clone, Copy)]
@@ -51,6 +52,10 @@ pub struct Collection {
 }
 
 impl Collection {
+    pub fn is_mixed(&self) -> bool {
+        self.event.start.evacuation == Some(EvacuationKind::Mixed)
+    }
+
     /// The survivors by age, as both log formats print them.
     pub fn age_lines(&self) -> impl Iterator<Item = String> {
         self.event.ages.iter().enumerate().filter(|(_, bytes)| **bytes > 0).scan(0, |total, (age, bytes)| {
@@ -77,6 +82,7 @@ static BEFORE: Mutex<Option<(Outside, usize)>> = Mutex::new(None);
 static FREED: AtomicUsize = AtomicUsize::new(0);
 /// The initial mark of the latest concurrent cycle.
 static CYCLE: Mutex<Option<Collection>> = Mutex::new(None);
+static LAST_MIXED: Mutex<Option<Collection>> = Mutex::new(None);
 
 /// What all threads have allocated so far, their unfilled buffers included.
 pub fn allocated_bytes() -> usize {
@@ -89,7 +95,7 @@ pub fn collector_index(kind: CollectionKind) -> usize {
 }
 
 pub fn is_part_of_cycle(kind: CollectionKind) -> bool {
-    matches!(kind, CollectionKind::InitialMark | CollectionKind::Remark | CollectionKind::RelocateStart)
+    !matches!(kind, CollectionKind::Young | CollectionKind::Full)
 }
 
 pub fn collection_started() {
@@ -101,16 +107,26 @@ pub fn collection_finished(event: &CollectionEvent) -> Collection {
     let (outside_before, swept_before) = BEFORE.lock().take().unwrap_or((outside_after, swept_after));
     FREED.fetch_add(event.start.before.used().wrapping_sub(event.after.used() + swept_after - swept_before), Relaxed);
     let history = &mut HISTORIES.lock()[collector_index(event.start.kind)];
-    history.time += event.times.real;
+    // No bean counts the pauses of G1's cycles.
+    if !(is_g1() && is_part_of_cycle(event.start.kind)) {
+        history.time += event.times.real;
+    }
     let collection = Collection { event: event.clone(), outside_before, outside_after, number: history.count + 1 };
     match event.start.kind {
         CollectionKind::InitialMark => *CYCLE.lock() = Some(collection.clone()),
-        CollectionKind::Remark | CollectionKind::RelocateStart => {}
+        CollectionKind::Remark | CollectionKind::RelocateStart | CollectionKind::Cleanup => {}
         CollectionKind::Young | CollectionKind::Full => {
             (history.count, history.last) = (collection.number, Some(collection.clone()))
         }
     }
+    if collection.is_mixed() {
+        *LAST_MIXED.lock() = Some(collection.clone());
+    }
     collection
+}
+
+pub fn last_mixed_collection() -> Option<Collection> {
+    LAST_MIXED.lock().clone()
 }
 
 /// The number that the latest concurrent cycle is logged under.
@@ -186,6 +202,8 @@ pub fn summary() -> String {
     if collector == CollectorKind::Z {
         let [used, capacity, max] = [heap.used(), heap.capacity(), heap.max()].map(|bytes| bytes >> 20);
         return format!(" {old_name:<15} used {used}M, capacity {capacity}M, max capacity {max}M\n{outside}");
+    } else if collector == CollectorKind::G1 {
+        return regions::summary(&heap) + &outside;
     }
     [
         generation(young_name, heap.young_capacity(), heap.young_used(), &[heap.eden, heap.from, heap.to]),
@@ -197,7 +215,7 @@ pub fn summary() -> String {
             CollectorKind::Serial | CollectorKind::ParNew => space(" the", heap.old),
             CollectorKind::Parallel | CollectorKind::ParallelWithSerialOld => space("object", heap.old),
             // Its objects do not lie in one run.
-            CollectorKind::Cms | CollectorKind::Z => String::new(),
+            CollectorKind::Cms | CollectorKind::G1 | CollectorKind::Z => String::new(),
         },
         outside,
     ]

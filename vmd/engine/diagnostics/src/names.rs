@@ -66,6 +66,16 @@ const CMS: Names = Names {
     pools: ["Par Eden Space", "Par Survivor Space", "CMS Old Gen"],
 };
 
+const G1: Names = Names {
+    title: "G1",
+    generations: ["", ""],
+    summary_generations: ["", ""],
+    policy: "GarbageFirst",
+    counter_collectors: ["G1 young collection pauses", "G1 full collection pauses", "G1 concurrent cycle pauses"],
+    managers: ["G1 Young Generation", "G1 Old Generation"],
+    pools: ["G1 Eden Space", "G1 Survivor Space", "G1 Old Gen"],
+};
+
 /// The beans have its pauses in the place of young collections, and its cycles in that of full ones.
 const Z: Names = Names {
     title: "The Z Garbage Collector",
@@ -76,6 +86,10 @@ const Z: Names = Names {
     managers: ["ZGC Pauses", "ZGC Cycles"],
     pools: ["", "", "ZHeap"],
 };
+
+pub fn is_g1() -> bool {
+    vm().heap.settings().collector == CollectorKind::G1
+}
 
 pub fn is_z() -> bool {
     vm().heap.settings().collector == CollectorKind::Z
@@ -88,6 +102,7 @@ pub fn names() -> &'static Names {
         CollectorKind::Parallel => &PARALLEL,
         CollectorKind::ParallelWithSerialOld => &PARALLEL_WITH_SERIAL_OLD,
         CollectorKind::Cms => &CMS,
+        CollectorKind::G1 => &G1,
         CollectorKind::Z => &Z,
     }
 }

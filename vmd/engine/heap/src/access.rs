@@ -10,6 +10,8 @@
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
+use crate::g1::barrier::{is_marking, marking_flag};
+pub use crate::g1::barrier::{keep_object, keep_slot};
 use crate::layout::*;
 pub use crate::z::barrier::{LoadBarrier, heal};
 use crate::z::colour;
@@ -50,6 +52,9 @@ pub enum BarrierKind {
     /// storing into an object bumped from the [`Tlab`] since the last safepoint. A slow-path allocation may be old.
     /// CMS reads cards while the program runs, so the mark follows the store, and a test of the card follows a fence.
     CardMark,
+    /// The same, and while `*marking_flag` is not zero: [`keep_slot`] before a store, of null too, and [`keep_object`]
+    /// after loading a referent. That word changes only at safepoints. An object that needs no mark needs no call.
+    Snapshot,
     /// A reference that is not null has a colour in its `colour_bits`. A store adds `*good_colour`. A load that finds
     /// any of `*bad_colours` calls [`heal`], after which the slot is good; so does an atomic operation, beforehand.
     /// The two words change only at safepoints.
@@ -71,7 +76,8 @@ pub struct Description {
     pub card_shift: u32,
     pub card_dirty: u8,
     pub colour_bits: usize,
-    /// The addresses of two words.
+    /// The addresses of three words.
+    pub marking_flag: usize,
     pub good_colour: usize,
     pub bad_colours: usize,
     pub tlab_top_offset: usize,
@@ -87,6 +93,7 @@ pub fn description() -> Description {
         card_shift: CARD_SHIFT,
         card_dirty: CARD_DIRTY,
         colour_bits: colour::BITS,
+        marking_flag: marking_flag(),
         good_colour: colour::GOOD.as_ptr().addr(),
         bad_colours: colour::BAD.as_ptr().addr(),
         tlab_top_offset: Tlab::TOP_OFFSET,
@@ -185,6 +192,13 @@ macro_rules! accesses {
             #[inline(always)]
             unsafe fn before_cloning(_source: ObjRef) {}
 
+            /// Tells the collector that the slots in `start..start + bytes` are about to be written.
+            ///
+            /// # Safety
+            /// They are adjacent slots of one object.
+            #[inline(always)]
+            unsafe fn before_writes(_start: Address, _bytes: usize) {}
+
             /// Tells the collector that the slots in `start..start + bytes` were written.
             ///
             /// # Safety
@@ -246,7 +260,7 @@ accesses! {
 
     /// Reads the referent of a `java.lang.ref.Reference` and keeps it alive.
     fn load_referent(object: ObjRef, offset: usize) -> Option<ObjRef> {
-        ObjRef::from_bits(Self::Width::read(object.field(offset), Acquire))
+        ObjRef::from_bits(Self::Width::read(object.field(offset), Acquire)).inspect(|&it| Self::keep_alive(it))
     }
 
     /// Reads a slot without keeping its target alive, which may be compared or looked at but must not be stored.
@@ -256,6 +270,7 @@ accesses! {
 
     /// Writes a field or element. It is a release, so that no thread sees an object before its header.
     fn store(object: ObjRef, offset: usize, value: Option<ObjRef>) {
+        Self::before_writes(object.field(offset), Self::REFERENCE_SIZE);
         Self::Width::write(object.field(offset), ObjRef::to_bits(value), Release);
         Self::after_write(object.field(offset));
     }
@@ -267,6 +282,7 @@ accesses! {
 
     /// Writes `value` and returns what was there.
     fn swap(object: ObjRef, offset: usize, value: Option<ObjRef>) -> Option<ObjRef> {
+        Self::before_writes(object.field(offset), Self::REFERENCE_SIZE);
         let found = Self::Width::swap(object.field(offset), ObjRef::to_bits(value));
         Self::after_write(object.field(offset));
         ObjRef::from_bits(found)
@@ -277,6 +293,7 @@ accesses! {
         object: ObjRef, offset: usize, expected: Option<ObjRef>, value: Option<ObjRef>
     ) -> Option<ObjRef> {
         let slot = object.field(offset);
+        Self::before_writes(slot, Self::REFERENCE_SIZE);
         let found = Self::Width::compare_exchange(slot, ObjRef::to_bits(expected), ObjRef::to_bits(value));
         Self::after_write(slot);
         ObjRef::from_bits(found)
@@ -298,6 +315,7 @@ accesses! {
             let from = source.array_data() + source_index * Self::REFERENCE_SIZE;
             let to = target.array_data() + target_index * Self::REFERENCE_SIZE;
             Self::before_copying(from, length * Self::REFERENCE_SIZE);
+            Self::before_writes(to, length * Self::REFERENCE_SIZE);
             // The C library moves aligned data in whole words or wider, so no reference is torn.
             std::ptr::copy(from.as_ptr::<u8>(), to.as_ptr(), length * Self::REFERENCE_SIZE);
             Self::after_writes(to, length * Self::REFERENCE_SIZE);
@@ -325,6 +343,7 @@ pub fn keep_alive(object: ObjRef) -> ObjRef {
 }
 
 /// The barriers of the generational collectors: a store dirties the card of the slot it wrote.
+/// Only G1 ever sets the flag for its pre-write barrier; testing it costs less than a further copy of the interpreter.
 #[derive(Clone, Copy)]
 pub struct CardMarking<W>(std::marker::PhantomData<W>);
 
@@ -338,6 +357,23 @@ fn card_of(slot: Address) -> *mut u8 {
 
 impl<W: Width> Barriers for CardMarking<W> {
     type Width = W;
+
+    #[inline(always)]
+    unsafe fn before_writes(start: Address, bytes: usize) {
+        if is_marking() {
+            std::hint::cold_path();
+            // SAFETY: the caller's contract.
+            (0..bytes / W::SIZE).for_each(|index| unsafe { keep_slot(start + index * W::SIZE) });
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn keep_alive(object: ObjRef) {
+        if is_marking() {
+            // SAFETY: the caller's contract.
+            unsafe { keep_object(Some(object)) }
+        }
+    }
 
     #[inline(always)]
     unsafe fn after_write(slot: Address) {
@@ -365,16 +401,16 @@ impl<W: Width> Barriers for CardMarking<W> {
 macro_rules! with_barriers {
     ($name:ident => $body:expr) => {
         match $crate::access::barrier_kind() {
-            $crate::access::BarrierKind::CardMark if $crate::access::is_narrow() => {
+            $crate::access::BarrierKind::Coloured => {
+                type $name = $crate::access::LoadBarrier;
+                $body
+            }
+            _ if $crate::access::is_narrow() => {
                 type $name = $crate::access::NarrowCardMarking;
                 $body
             }
-            $crate::access::BarrierKind::CardMark => {
+            _ => {
                 type $name = $crate::access::WideCardMarking;
-                $body
-            }
-            $crate::access::BarrierKind::Coloured => {
-                type $name = $crate::access::LoadBarrier;
                 $body
             }
         }

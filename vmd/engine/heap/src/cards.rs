@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, fence};
 
 use crate::layout::{CARD_CLEAN, CARD_DIRTY, CARD_SHIFT, CARD_SIZE, OBJECT_ALIGNMENT};
 use crate::memory::Mapping;
-use crate::{Address, HeapError};
+use crate::{Address, HeapError, ObjRef};
 
 /// Dirty cards are handed out at most this many at a time.
 const MAX_RUN: usize = 8;
@@ -119,6 +119,14 @@ impl CardTable {
         fence(SeqCst);
     }
 
+    /// `range` is whole cards, which no other thread is using.
+    pub fn clean(&self, range: Range<Address>) {
+        // SAFETY: the table covers the range.
+        unsafe {
+            self.0.entry(range.start).as_ptr::<u8>().write_bytes(CARD_CLEAN, (range.end - range.start) >> CARD_SHIFT)
+        }
+    }
+
     pub fn clear(&self) {
         // SAFETY: only the collector calls this, when it is about to work the cards out afresh.
         unsafe { self.0.bytes.clear() }
@@ -146,6 +154,21 @@ impl ObjectStarts {
                 self.0.set(first + index * CARD_SIZE, SKIP + index.ilog2() as u8);
             }
         }
+    }
+
+    /// Checks the entries of the first and the last card whose start the object covers.
+    pub fn audit(&self, object: ObjRef) -> Result<(), String> {
+        let (start, last_card) = (object.address(), card_start(object.field(object.size() - 1)));
+        if last_card < start {
+            return Ok(());
+        }
+        for card in [card_start(start + (CARD_SIZE - 1)), last_card] {
+            let recorded = self.object_covering(card);
+            if recorded != start {
+                return Err(format!("covers the card at {card:?}, whose recorded object start is {recorded:?}"));
+            }
+        }
+        Ok(())
     }
 
     /// `card` is the start of a card in the used part of the space.

@@ -13,6 +13,8 @@ pub enum CollectorKind {
     ParallelWithSerialOld,
     /// ParNew's young collections over an old generation that is marked and swept while the program runs.
     Cms,
+    /// Equal regions, a few of which each pause empties, chosen by a marking that runs beside the program.
+    G1,
     /// One generation, which is marked and compacted while the program runs.
     Z,
 }
@@ -25,7 +27,7 @@ impl CollectorKind {
 
     /// Whether the runtime has to give [`Heap::concurrent_step`](crate::Heap::concurrent_step) a thread.
     pub fn is_concurrent(self) -> bool {
-        matches!(self, CollectorKind::Cms | CollectorKind::Z)
+        matches!(self, CollectorKind::Cms | CollectorKind::G1 | CollectorKind::Z)
     }
 
     pub(crate) fn adapts(self, options: &ParallelOptions) -> bool {

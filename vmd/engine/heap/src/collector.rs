@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::references::Discovery;
 use crate::{
-    Address, AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentStep, Heap, HeapUsage, Host,
-    ObjRef, Times,
+    Address, AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentStep, EvacuationKind, Heap,
+    HeapUsage, Host, ObjRef, RegionUsage, Times,
 };
 
 pub(crate) trait Collector: Send + Sync {
@@ -44,6 +44,10 @@ pub(crate) trait Collector: Send + Sync {
 
     fn finished_cycles(&self) -> u64 {
         0
+    }
+
+    fn region_map(&self) -> Option<Vec<RegionUsage>> {
+        None
     }
 
     fn as_z(&self) -> Option<&crate::z::Z> {
@@ -92,6 +96,7 @@ pub(crate) struct Outcome {
     pub phases: Vec<(&'static str, Duration)>,
     pub promoted_bytes: usize,
     pub promotion_failed: bool,
+    pub evacuation_failed: bool,
     pub interrupted_cycle: bool,
     pub workers: usize,
     pub ages: AgeTable,
@@ -114,12 +119,27 @@ impl<'a> Pause<'a> {
 
     /// Runs one collection, with its checks, clocks and reports.
     pub fn record(&mut self, kind: CollectionKind, cause: Cause, clear_soft: bool, run: impl FnOnce(Roots) -> Outcome) {
+        self.record_as((kind, None), cause, clear_soft, run);
+    }
+
+    /// The same for one of G1's young or mixed collections.
+    pub fn record_evacuation(&mut self, kind: EvacuationKind, cause: Cause, run: impl FnOnce(Roots) -> Outcome) {
+        self.record_as((CollectionKind::Young, Some(kind)), cause, false, run);
+    }
+
+    fn record_as(
+        &mut self,
+        (kind, evacuation): (CollectionKind, Option<EvacuationKind>),
+        cause: Cause,
+        clear_soft: bool,
+        run: impl FnOnce(Roots) -> Outcome,
+    ) {
         let heap = self.heap;
         let id = heap.collections();
         self.check(heap.settings().verify_before_gc, "before", id);
         let soft_cutoff = if clear_soft { i64::MAX } else { self.soft_cutoff() };
         let discovery = Discovery::new(heap.reference_layout.get().copied(), soft_cutoff);
-        let start = CollectionStart { id, kind, cause, time: Instant::now(), before: heap.usage() };
+        let start = CollectionStart { id, kind, evacuation, cause, time: Instant::now(), before: heap.usage() };
         self.host.collection_started(&start);
         let stopwatch = Stopwatch::since(start.time);
 
@@ -141,6 +161,7 @@ impl<'a> Pause<'a> {
             phases: outcome.phases,
             promoted_bytes: outcome.promoted_bytes,
             promotion_failed: outcome.promotion_failed,
+            evacuation_failed: outcome.evacuation_failed,
             interrupted_cycle: outcome.interrupted_cycle,
             workers: outcome.workers,
             ages: outcome.ages,

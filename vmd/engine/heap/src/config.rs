@@ -5,7 +5,7 @@ use std::fmt;
 use crate::access::MAX_UNMARKED_BYTES;
 use crate::layout::{MAX_AGE, align_size};
 use crate::memory::MAX_NARROW_HEAP;
-use crate::{CmsOptions, CollectorKind, ParallelOptions, ZOptions};
+use crate::{CmsOptions, CollectorKind, G1Options, ParallelOptions, ZOptions};
 
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;
@@ -33,8 +33,10 @@ pub struct HeapConfig {
     /// The processors that the default number of threads follows. The machine's by default.
     pub processors: Option<usize>,
     pub parallel_gc_threads: Option<usize>,
+    pub conc_gc_threads: Option<usize>,
     pub parallel: ParallelOptions,
     pub cms: CmsOptions,
+    pub g1: G1Options,
     pub z: ZOptions,
     /// The memory that default sizes are fractions of, such as a container's limit. The machine's by default.
     pub physical_memory: Option<usize>,
@@ -68,8 +70,11 @@ pub struct HeapSettings {
     pub collector: CollectorKind,
     /// 0 under Serial, and 1 under ZGC.
     pub parallel_gc_threads: usize,
+    /// Those of G1's cycles.
+    pub conc_gc_threads: usize,
     pub parallel: ParallelOptions,
     pub cms: CmsOptions,
+    pub g1: G1Options,
     pub z: ZOptions,
     pub initial_size: usize,
     pub max_size: usize,
@@ -126,7 +131,7 @@ impl fmt::Display for HeapError {
 
 impl std::error::Error for HeapError {}
 
-fn require(holds: bool, message: impl fmt::Display) -> Result<(), HeapError> {
+pub(crate) fn require(holds: bool, message: impl fmt::Display) -> Result<(), HeapError> {
     if holds { Ok(()) } else { Err(HeapError::Option(message.to_string())) }
 }
 
@@ -192,8 +197,13 @@ impl HeapConfig {
         let mut settings = HeapSettings {
             collector: self.collector,
             parallel_gc_threads,
+            conc_gc_threads: self
+                .conc_gc_threads
+                .filter(|&count| count > 0)
+                .unwrap_or(((parallel_gc_threads + 2) / 4).max(1)),
             parallel: self.parallel,
             cms: self.cms,
+            g1: self.g1,
             z: self.z,
             initial_size,
             max_size,
@@ -222,6 +232,9 @@ impl HeapConfig {
             verify_after_gc: self.verify_after_gc,
             warnings,
         };
+        if self.collector == CollectorKind::G1 {
+            crate::g1::options::fit_to_regions(self, &mut settings)?;
+        }
         settings.use_compressed_oops &= !is_z && settings.reserved_size() <= MAX_NARROW_HEAP;
         Ok(settings)
     }
@@ -301,12 +314,20 @@ impl HeapSettings {
         if self.collector == CollectorKind::Z {
             return crate::z::reserved_size(self.max_size);
         }
+        if self.collector == CollectorKind::G1 && !self.use_compressed_oops {
+            // Regions are aligned to their size, as a heap with narrow references is anyway.
+            return self.max_size + self.g1.region_size;
+        }
         self.max_size + if self.adapts() { 2 * (self.max_survivor_size() - SPACE_ALIGNMENT) } else { 0 }
     }
 
     /// The memory that the threads' buffers have to share.
     pub(crate) fn allocation_area(&self) -> usize {
-        if self.collector == CollectorKind::Z { self.max_size / 8 } else { self.new_size }
+        match self.collector {
+            CollectorKind::Z => self.max_size / 8,
+            CollectorKind::G1 => self.g1.max_young_size.unwrap_or(self.max_size / 8),
+            _ => self.new_size,
+        }
     }
 
     pub fn initial_tenuring_threshold(&self) -> u32 {

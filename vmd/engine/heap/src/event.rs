@@ -15,6 +15,20 @@ pub enum CollectionKind {
     Remark,
     /// The pause after which ZGC moves objects.
     RelocateStart,
+    /// The pause in which G1 chooses the old regions for its mixed collections. It looks at no root.
+    Cleanup,
+}
+
+/// What else one of G1's young collections does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvacuationKind {
+    Normal,
+    /// Starts a cycle.
+    ConcurrentStart,
+    /// Sizes eden for the first mixed collection.
+    PrepareMixed,
+    /// Empties some old regions too.
+    Mixed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +49,12 @@ pub enum Cause {
     Ergonomics,
     CmsInitialMark,
     CmsFinalRemark,
+    /// A pause that finishes what another began.
+    NoGc,
+    G1Evacuation,
+    G1Humongous,
+    G1Compaction,
+    G1Periodic,
     // Why ZGC starts a cycle.
     Timer,
     Warmup,
@@ -61,6 +81,11 @@ impl Cause {
             Cause::Ergonomics => "Ergonomics",
             Cause::CmsInitialMark => "CMS Initial Mark",
             Cause::CmsFinalRemark => "CMS Final Remark",
+            Cause::NoGc => "No GC",
+            Cause::G1Evacuation => "G1 Evacuation Pause",
+            Cause::G1Humongous => "G1 Humongous Allocation",
+            Cause::G1Compaction => "G1 Compaction Pause",
+            Cause::G1Periodic => "G1 Periodic Collection",
             Cause::Timer => "Timer",
             Cause::Warmup => "Warmup",
             Cause::AllocationRate => "Allocation Rate",
@@ -84,7 +109,21 @@ pub struct SpaceUsage {
     pub reserved: usize,
 }
 
-/// ZGC has only `old`, whose objects lie in no one range.
+/// How many of G1's regions have each role.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RegionCounts {
+    /// Of one region, in bytes.
+    pub size: usize,
+    pub eden: usize,
+    pub survivor: usize,
+    pub old: usize,
+    pub humongous: usize,
+    /// How many eden regions there may be before the next pause, and how many survivor regions after it.
+    pub eden_target: usize,
+    pub survivor_limit: usize,
+}
+
+/// ZGC has only `old`, and G1 no `to`. Their spaces lie in no one range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HeapUsage {
     pub eden: SpaceUsage,
@@ -93,6 +132,8 @@ pub struct HeapUsage {
     pub old: SpaceUsage,
     /// Which survivor space (0 or 1) is `from`.
     pub from_index: usize,
+    /// All zero except under G1.
+    pub regions: RegionCounts,
 }
 
 impl HeapUsage {
@@ -133,6 +174,7 @@ pub struct CollectionStart {
     /// Counts collections of all kinds from 0.
     pub id: u64,
     pub kind: CollectionKind,
+    pub evacuation: Option<EvacuationKind>,
     pub cause: Cause,
     pub time: Instant,
     pub before: HeapUsage,
@@ -156,6 +198,8 @@ pub struct CollectionEvent {
     pub promoted_bytes: usize,
     /// The old generation ran out during this young collection; a full one follows at once.
     pub promotion_failed: bool,
+    /// G1 ran out of regions, and left some objects where they were.
+    pub evacuation_failed: bool,
     /// This full collection took the place of a concurrent cycle that was under way.
     pub interrupted_cycle: bool,
     /// How many threads shared the work; 0 for a collection that is never shared.
@@ -178,6 +222,10 @@ pub enum ConcurrentPhase {
     AbortablePreclean,
     Sweep,
     Reset,
+    // With `Mark`, those of G1.
+    ScanRootRegions,
+    RebuildRememberedSets,
+    CleanupForNextMark,
     // With `Mark`, those of ZGC.
     MarkContinue,
     MarkFree,

@@ -31,6 +31,7 @@ struct Shared {
 }
 
 pub(crate) struct Gang {
+    name: &'static str,
     size: usize,
     shared: Arc<Shared>,
     /// Started by the first job: many programs never collect.
@@ -50,7 +51,11 @@ impl Drop for AbortOnPanic {
 
 impl Gang {
     pub fn new(size: usize) -> Gang {
-        Gang { size, shared: Arc::default(), threads: OnceLock::new() }
+        Gang::named("GC Thread", size)
+    }
+
+    pub fn named(name: &'static str, size: usize) -> Gang {
+        Gang { name, size, shared: Arc::default(), threads: OnceLock::new() }
     }
 
     /// The leader included.
@@ -63,7 +68,7 @@ impl Gang {
         self.threads.get_or_init(|| {
             let start = |index| {
                 let shared = self.shared.clone();
-                thread::Builder::new().name(format!("GC Thread#{index}")).spawn(move || shared.serve(index))
+                thread::Builder::new().name(format!("{}#{index}", self.name)).spawn(move || shared.serve(index))
             };
             // With no more threads to be had, a collection is slower but still right.
             (1..self.size).map_while(|index| start(index).ok()).collect()

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use crate::cms::Cms;
 use crate::collector::{Collector, Pause};
 use crate::config::{self, MIN_TLAB_SIZE};
+use crate::g1::G1;
 use crate::layout::{MIN_OBJECT_SIZE, align_size};
 use crate::memory::{self, Mapping};
 use crate::parallel::Parallel;
@@ -17,7 +18,7 @@ use crate::tlab::FILLER_RESERVE;
 use crate::z::Z;
 use crate::{
     Address, Cause, CollectionKind, CollectorKind, ConcurrentStep, HeapConfig, HeapError, HeapSettings, HeapUsage,
-    Host, ObjRef, ReferenceLayout, Tlab, scan,
+    Host, ObjRef, ReferenceLayout, RegionUsage, Tlab, scan,
 };
 
 /// A buffer is zeroed when it is handed out, and one this small is still in cache when its objects are written.
@@ -72,6 +73,7 @@ impl Heap {
                 Box::new(Parallel::new(memory.start(), &settings)?)
             }
             CollectorKind::Cms => Box::new(Cms::new(memory.start(), &settings)?),
+            CollectorKind::G1 => Box::new(G1::new(memory.start(), &settings)?),
             CollectorKind::Z => Box::new(Z::new(memory.start(), &settings)?),
         };
         Ok(Heap {
@@ -255,6 +257,11 @@ impl Heap {
     /// Takes no lock, so any thread may ask at any time. Buffers count as used in full.
     pub fn usage(&self) -> HeapUsage {
         self.collector.usage()
+    }
+
+    /// G1's committed regions, from the lowest.
+    pub fn region_map(&self) -> Option<Vec<RegionUsage>> {
+        self.collector.region_map()
     }
 
     /// How much sweeping has freed so far, in pauses or beside the program.

@@ -8,6 +8,7 @@ pub mod access;
 pub mod layout;
 
 mod address;
+mod audit;
 mod bitmap;
 mod cards;
 mod choice;
@@ -16,6 +17,7 @@ mod collector;
 mod config;
 mod event;
 mod forwarding;
+mod g1;
 mod gang;
 mod generational;
 mod heap;
@@ -40,8 +42,10 @@ pub use choice::{CmsOptions, CollectorKind, ParallelOptions, ZOptions};
 pub use config::{HeapConfig, HeapError, HeapSettings};
 pub use event::{
     AgeTable, Cause, CollectionEvent, CollectionKind, CollectionStart, ConcurrentPhase, ConcurrentReport,
-    ConcurrentStep, HeapUsage, SpaceUsage, Times,
+    ConcurrentStep, EvacuationKind, HeapUsage, RegionCounts, SpaceUsage, Times,
 };
+pub use g1::options::G1Options;
+pub use g1::regions::{RegionRole, RegionUsage};
 pub use heap::Heap;
 pub use host::{Host, ReferenceLayout, RootVisitor};
 pub use memory::{MetadataSpace, reserve_metadata_space};

@@ -16,6 +16,9 @@ pub struct Outline {
     /// size of an entry, which starts with its forwarding table; the addresses of the bytes used and committed; and
     /// the heap's least and greatest size.
     pub pages: usize,
+    /// Under G1: the start of the regions, their size and their count; their records and the size of one; the offsets in
+    /// a record of its role, its top and the end of its range like `unswept`; and the address of the committed count.
+    pub regions: Option<[usize; 9]>,
 }
 
 impl Outline {

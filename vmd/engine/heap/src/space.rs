@@ -123,6 +123,11 @@ impl Space {
         self.untouched.fetch_max(previous.max(top.as_usize()), Relaxed);
     }
 
+    /// For an empty space whose pages the caller gives back. Returns whether there were any.
+    pub fn forget_contents(&self) -> bool {
+        self.untouched.swap(self.bottom.as_usize(), Relaxed) > self.bottom.as_usize()
+    }
+
     /// Raises the capacity to `bytes`, or as near as the limit allows. Any thread may call it.
     pub fn grow_to(&self, bytes: usize) {
         let end = self.bottom + bytes.min(self.max.load(Relaxed)).next_multiple_of(SPACE_ALIGNMENT);

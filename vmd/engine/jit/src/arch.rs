@@ -78,6 +78,8 @@ macro_rules! barrier_stub {
     };
 }
 barrier_stub!(heal, vmd_heap::access::heal);
+barrier_stub!(keep_slot, vmd_heap::access::keep_slot);
+barrier_stub!(keep_object, vmd_heap::access::keep_object);
 
 pub fn has_aes() -> bool {
     is_x86_feature_detected!("aes") && is_x86_feature_detected!("ssse3")

@@ -12,7 +12,6 @@ pub fn exists(name: &str) -> bool {
 /// What a flag asks for, if starting without that would mislead the user.
 pub fn missing_feature(name: &str) -> Option<&'static str> {
     Some(match name {
-        "UseG1GC" => "G1 collector",
         "UseShenandoahGC" => "Shenandoah collector",
         "UseEpsilonGC" => "Epsilon collector",
         "FlightRecorder" | "StartFlightRecording" | "FlightRecorderOptions" => "flight recorder",

@@ -103,6 +103,10 @@ impl Host for Stopped<'_> {
 
     fn collection_finished(&mut self, event: &CollectionEvent) {
         let vm = vm();
+        if event.start.kind == CollectionKind::Cleanup {
+            // No frame was walked, and nothing has died.
+            return vm.events.collection_finished(self.thread, self.world, event);
+        }
         let now = vm.started.elapsed().as_millis();
         if let Some(class) = jdk::SOFT_REFERENCE.if_loaded() {
             class.mirror().set(&reference::SOFT_CLOCK, now as i64);

@@ -98,6 +98,7 @@ fn heap() -> Entries {
         ("heap_space_count", spaces.len()),
         ("heap_unswept_start", outline.unswept[0]),
         ("heap_unswept_end", outline.unswept[1]),
+        ("heap_regions", outline.regions.map_or(0, |words| address_of(Box::leak(Box::new(words))))),
         ("heap_marks", outline.marks),
         ("heap_collecting", vm().heap.collecting_flag()),
         ("heap_filler", vmd_heap::Outline::filler_class_word() as usize),

@@ -8,7 +8,7 @@ use vmd_heap::Cause;
 use vmd_runtime::flags::Origin;
 use vmd_runtime::{Thread, gc, vm};
 
-use crate::{clock, heap_dump, histogram, log, memory, property, settings, threads};
+use crate::{clock, heap_dump, histogram, log, memory, property, regions, settings, threads};
 use syntax::Kind::{Number, Optional, Required, Switch, Text};
 use syntax::{Arguments, Parameter};
 
@@ -70,6 +70,7 @@ commands! {
         ],
         dump_heap;
     "GC.heap_info", Monitor, "Low", "Prints the size and use of each space.", [], |_, _| Ok(memory::summary());
+    "GC.region_map", Monitor, "Low", "Prints the role and use of each of G1's regions.", [], |_, _| regions::map();
     "GC.run", Monitor, "Medium: stops the program.", "Runs a full collection.", [], |thread, _| {
         gc::collect(thread, Cause::DiagnosticCommand);
         Ok(String::new())

@@ -36,6 +36,7 @@ fn title(start: &CollectionStart) -> String {
         CollectionKind::Full => format!("GC({id}) Pause Full ({cause})"),
         CollectionKind::InitialMark => format!("GC({id}) Pause Initial Mark"),
         CollectionKind::Remark => format!("GC({id}) Pause Remark"),
+        CollectionKind::Cleanup => format!("GC({id}) Pause Cleanup"),
         CollectionKind::RelocateStart => format!("GC({id}) Pause Relocate Start"),
     }
 }
@@ -44,7 +45,7 @@ pub(super) fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
-fn write_times(id: u64, times: &Times) {
+pub(super) fn write_times(id: u64, times: &Times) {
     let [user, system, real] = [times.user, times.system, times.real].map(|time| time.as_secs_f64());
     info(Topic::GcCpu, format_args!("GC({id}) User={user:.2}s Sys={system:.2}s Real={real:.2}s"));
 }
@@ -55,18 +56,12 @@ pub fn started(start: &CollectionStart) {
     }
 }
 
-pub fn finished(collection: &Collection) {
+fn change((used, size): (usize, usize), (now_used, now_size): (usize, usize)) -> String {
+    format!("{}K({}K)->{}K({}K)", used >> 10, size >> 10, now_used >> 10, now_size >> 10)
+}
+
+pub(super) fn write_ages(collection: &Collection, id: u64) {
     let event = &collection.event;
-    let (id, before, after) = (id_of(&event.start), &event.start.before, &event.after);
-    let in_cycle = memory::is_part_of_cycle(event.start.kind);
-    let numbers_phases = !in_cycle && vm().heap.settings().collector != CollectorKind::Parallel;
-    let change = |(used, size): (usize, usize), (now_used, now_size): (usize, usize)| {
-        format!("{}K({}K)->{}K({}K)", used >> 10, size >> 10, now_used >> 10, now_size >> 10)
-    };
-    for (index, (name, time)) in event.phases.iter().enumerate() {
-        let number = if numbers_phases { format!("Phase {}: ", index + 1) } else { String::new() };
-        info(Topic::GcPhases, format_args!("GC({id}) {number}{name} {:.3}ms", millis(*time)));
-    }
     if event.start.kind == CollectionKind::Young && enabled(Topic::GcAge, Level::Debug) {
         let (size, threshold, max) =
             (event.desired_survivor_size, event.tenuring_threshold, event.max_tenuring_threshold);
@@ -81,6 +76,27 @@ pub fn finished(collection: &Collection) {
         );
         collection.age_lines().for_each(|line| write(Topic::GcAge, Level::Trace, format_args!("GC({id}) {line}")));
     }
+}
+
+pub(super) fn write_metaspace(collection: &Collection, id: u64) {
+    if enabled(Topic::GcMetaspace, Level::Info) {
+        let (before, after) = (collection.outside_before, collection.outside_after);
+        let [all, others, classes] = [memory::Outside::metaspace, memory::Outside::non_class, memory::Outside::classes]
+            .map(|part| change(part(&before), part(&after)));
+        info(Topic::GcMetaspace, format_args!("GC({id}) Metaspace: {all} NonClass: {others} Class: {classes}"));
+    }
+}
+
+pub fn finished(collection: &Collection) {
+    let event = &collection.event;
+    let (id, before, after) = (id_of(&event.start), &event.start.before, &event.after);
+    let in_cycle = memory::is_part_of_cycle(event.start.kind);
+    let numbers_phases = !in_cycle && vm().heap.settings().collector != CollectorKind::Parallel;
+    for (index, (name, time)) in event.phases.iter().enumerate() {
+        let number = if numbers_phases { format!("Phase {}: ", index + 1) } else { String::new() };
+        info(Topic::GcPhases, format_args!("GC({id}) {number}{name} {:.3}ms", millis(*time)));
+    }
+    write_ages(collection, id);
     if !in_cycle && enabled(Topic::GcHeap, Level::Info) {
         let [young_name, old_name] = names().generations;
         let young =
@@ -90,11 +106,8 @@ pub fn finished(collection: &Collection) {
         info(Topic::GcHeap, format_args!("GC({id}) {young_name}: {young} Eden: {eden} From: {from}"));
         info(Topic::GcHeap, format_args!("GC({id}) {old_name}: {old}"));
     }
-    if !in_cycle && enabled(Topic::GcMetaspace, Level::Info) {
-        let (before, after) = (collection.outside_before, collection.outside_after);
-        let [all, others, classes] = [memory::Outside::metaspace, memory::Outside::non_class, memory::Outside::classes]
-            .map(|part| change(part(&before), part(&after)));
-        info(Topic::GcMetaspace, format_args!("GC({id}) Metaspace: {all} NonClass: {others} Class: {classes}"));
+    if !in_cycle {
+        write_metaspace(collection, id);
     }
     if enabled(Topic::Gc, Level::Info) {
         if event.promotion_failed {
@@ -117,6 +130,9 @@ pub(super) fn phase_name(phase: ConcurrentPhase) -> &'static str {
         ConcurrentPhase::AbortablePreclean => "Abortable Preclean",
         ConcurrentPhase::Sweep => "Sweep",
         ConcurrentPhase::Reset => "Reset",
+        ConcurrentPhase::ScanRootRegions => "Scan Root Regions",
+        ConcurrentPhase::RebuildRememberedSets => "Rebuild Remembered Sets",
+        ConcurrentPhase::CleanupForNextMark => "Cleanup for Next Mark",
         ConcurrentPhase::MarkContinue => "Mark Continue",
         ConcurrentPhase::MarkFree => "Mark Free",
         ConcurrentPhase::ProcessReferences => "Process Non-Strong References",

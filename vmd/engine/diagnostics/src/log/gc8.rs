@@ -50,7 +50,7 @@ fn stamps(moment: Instant) -> String {
     text
 }
 
-fn prefix(moment: Instant, id: u64) -> String {
+pub(super) fn prefix(moment: Instant, id: u64) -> String {
     stamps(moment) + &if flags::PRINT_GC_ID.get() { format!("#{id}: ") } else { String::new() }
 }
 
@@ -58,7 +58,7 @@ fn change(from: usize, to: usize, size: usize) -> String {
     format!("{}K->{}K({}K)", from >> 10, to >> 10, size >> 10)
 }
 
-fn times(times: &Times) -> String {
+pub(super) fn times(times: &Times) -> String {
     let [user, system, real] = [times.user, times.system, times.real].map(|time| time.as_secs_f64());
     format!(" [Times: user={user:.2} sys={system:.2}, real={real:.2} secs] ")
 }
@@ -89,8 +89,7 @@ pub fn finished(collection: &Collection) {
         let _ = write!(line, " {}", change(before.used(), after.used(), after.capacity()));
     }
     if details && kind == CollectionKind::Full {
-        let (before, after) = (collection.outside_before.all_metadata, collection.outside_after.all_metadata);
-        let _ = write!(line, ", [Metaspace: {}]", change(before.used, after.used, after.reserved));
+        line += &metaspace(collection);
     }
     let _ = write!(line, ", {:.7} secs]", event.times.real.as_secs_f64());
     if details {
@@ -99,7 +98,12 @@ pub fn finished(collection: &Collection) {
     write(&(line + "\n"));
 }
 
-fn tenuring(collection: &Collection) -> String {
+pub(super) fn metaspace(collection: &Collection) -> String {
+    let (before, after) = (collection.outside_before.all_metadata, collection.outside_after.all_metadata);
+    format!(", [Metaspace: {}]", change(before.used, after.used, after.reserved))
+}
+
+pub(super) fn tenuring(collection: &Collection) -> String {
     let event = &collection.event;
     let (size, threshold, max) = (event.desired_survivor_size, event.tenuring_threshold, event.max_tenuring_threshold);
     let mut text = format!("\nDesired survivor size {size} bytes, new threshold {threshold} (max {max})\n");

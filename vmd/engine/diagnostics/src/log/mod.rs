@@ -1,6 +1,7 @@
 //! Logs. This module is JDK 17's unified logging (`-Xlog`); [`gc8`] writes JDK 8's format from the same events.
 
 mod file;
+pub(crate) mod g1;
 pub(crate) mod gc17;
 pub(crate) mod gc8;
 pub(crate) mod z;
@@ -29,6 +30,7 @@ pub(crate) enum Topic {
     GcTask,
     GcRef,
     GcReloc,
+    GcMarking,
     GcHeapExit,
     Safepoint,
     ClassLoad,
@@ -36,7 +38,7 @@ pub(crate) enum Topic {
 }
 
 /// In the order of [`Topic`].
-const TAGS: [&str; 15] = [
+const TAGS: [&str; 16] = [
     "gc",
     "gc,init",
     "gc,start",
@@ -48,6 +50,7 @@ const TAGS: [&str; 15] = [
     "gc,task",
     "gc,ref",
     "gc,reloc",
+    "gc,marking",
     "gc,heap,exit",
     "safepoint",
     "class,load",

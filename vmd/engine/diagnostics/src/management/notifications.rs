@@ -104,7 +104,7 @@ pub fn collection_finished(collection: &Collection) {
             pool.note_peak(usage);
             observe(pool, Watch::Usage, usage);
         }
-        if pool.is_collected_by(kind) {
+        if pool.is_collected_by(kind) || pool == Pool::Tenured && collection.is_mixed() {
             observe(pool, Watch::AfterCollection, after[index]);
         }
     }

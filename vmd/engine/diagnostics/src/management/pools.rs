@@ -11,7 +11,7 @@ use vmd_runtime::{Global, Handle, Loader, Result, Thread, Value, entry, flags, j
 
 use crate::clock;
 use crate::memory::{self, Collection, Outside};
-use crate::names::{is_z, names};
+use crate::names::{is_g1, is_z, names};
 
 static POOL_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryPoolMXBean");
 static MANAGER_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryManagerMXBean");
@@ -114,7 +114,9 @@ impl Pool {
             Pool::Survivor => space(heap.from),
             Pool::Tenured => space(heap.old),
         };
-        Usage { initial, used, committed, max }
+        // Any number of G1's regions can be young.
+        let is_unbounded = is_g1() && matches!(self, Pool::Eden | Pool::Survivor);
+        Usage { initial, used, committed, max: max.filter(|_| !is_unbounded) }
     }
 
     pub fn usage(self) -> Usage {
@@ -175,7 +177,7 @@ impl Manager {
         match self {
             Manager::Code => pool == Pool::Code,
             Manager::Metaspace => matches!(pool, Pool::Metaspace | Pool::ClassSpace),
-            Manager::Young if is_z() => pool.is_heap(),
+            Manager::Young if is_g1() || is_z() => pool.is_heap(),
             Manager::Young => pool.is_collected_by(CollectionKind::Young),
             Manager::Full => pool.is_collected_by(CollectionKind::Full),
         }
@@ -256,7 +258,8 @@ entry! {
     pub fn collection_usage(thread, pool: JObject) -> Option<Handle> {
         let pool = Pool::of(thread, pool)?;
         let kinds = [CollectionKind::Young, CollectionKind::Full].into_iter().filter(|kind| pool.is_collected_by(*kind));
-        let latest = kinds.filter_map(|kind| memory::history(kind).last).max_by_key(|last| last.event.start.time + last.event.times.real);
+        let all = kinds.filter_map(|kind| memory::history(kind).last).chain(memory::last_mixed_collection());
+        let latest = all.max_by_key(|last| last.event.start.time + last.event.times.real);
         let usage = match latest {
             Some(latest) => pool.usage_in(&latest.event.after, &latest.outside_after),
             None => Usage { used: 0, committed: 0, ..pool.usage() },

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::mark::{Marker, Marking};
-use super::{Cms, State, audit};
+use super::{Cms, State};
 use crate::access::{Width, with_width};
+use crate::audit;
 use crate::collector::{Outcome, Pause, Phases, Roots, Stopwatch};
 use crate::references::Tracer;
 use crate::{Cause, CollectionKind, ConcurrentPhase, ConcurrentReport, ConcurrentStep, Heap};
@@ -194,7 +195,13 @@ impl Cms {
         marker.scan_roots(host, kind, *pending);
         marker.trace(usize::MAX);
         if (self.settings.verify_before_gc || self.settings.verify_after_gc)
-            && let Err(problem) = audit::check::<W>(&self.heap, host, kind, *pending, marker.discovery())
+            && let Err(problem) = audit::check::<W>(
+                |it| self.heap.generations.is_young(it.address()) || self.heap.marks.get(it.address()),
+                host,
+                kind,
+                *pending,
+                marker.discovery(),
+            )
         {
             panic!("the audit of a concurrent marking failed: {problem}");
         }

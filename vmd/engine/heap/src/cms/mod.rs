@@ -10,7 +10,6 @@
 //! Young collections go on throughout. If the old generation fills up first (a concurrent mode failure), or has no
 //! chunk for an object that has to be promoted (a promotion failure), the cycle is dropped for a full collection.
 
-mod audit;
 mod cycle;
 mod free_lists;
 mod mark;

@@ -200,7 +200,7 @@ impl Generations {
     pub fn usage(&self) -> HeapUsage {
         let from_index = self.from_index.load(Relaxed);
         let (from, to) = (self.survivors[from_index].usage(), self.survivors[from_index ^ 1].usage());
-        HeapUsage { eden: self.eden.usage(), from, to, old: self.old.usage(), from_index }
+        HeapUsage { eden: self.eden.usage(), from, to, old: self.old.usage(), from_index, ..HeapUsage::default() }
     }
 
     pub fn audit_object(&self, object: ObjRef) -> Result<(), String> {

@@ -9,7 +9,7 @@ use super::Generations;
 use crate::access::Width;
 use crate::bitmap::{BLOCK_SIZE, Bitmap, BlockTable};
 use crate::space::Space;
-use crate::{Address, CollectionKind, HeapError, Host, ObjRef, RootVisitor, scan};
+use crate::{Address, HeapError, Host, ObjRef, forwarding, scan};
 
 /// Reserved once, and backed by memory only during a full collection.
 pub(crate) struct Tables {
@@ -136,23 +136,8 @@ impl<'a> Plan<'a> {
         unsafe { ObjRef::from_address(self.address_at(self.position(object.address()))) }
     }
 
-    /// Forwarding twice would be wrong, and the host may report a slot twice. So one pass forwards and tags each slot,
-    /// and a second removes the tags.
     pub fn adjust_roots(&self, host: &mut dyn Host, pending: &mut Option<ObjRef>) {
-        const TAG: usize = 1;
-        *pending = pending.map(|head| self.forward(head));
-        let mut visit_all = |visit: &mut RootVisitor| {
-            host.visit_strong_roots(CollectionKind::Full, visit);
-            host.visit_weak_roots(CollectionKind::Full, visit);
-        };
-        visit_all(&mut |root| {
-            if let Some(object) = root.filter(|object| object.address().as_usize() & TAG == 0) {
-                // SAFETY: the host does not follow slots during a collection, and the tag is removed below.
-                *root = unsafe { ObjRef::from_bits(self.forward(object).address().as_usize() | TAG) };
-            }
-        });
-        // SAFETY: without its tag, the slot is null or the object's new address.
-        visit_all(&mut |root| *root = unsafe { ObjRef::from_bits(ObjRef::to_bits(*root) & !TAG) });
+        forwarding::adjust_roots(host, pending, |object| self.forward(object));
     }
 
     /// Points the slots of `object` at the new addresses, and dirties the cards that it needs once it is at `target`.

@@ -126,7 +126,11 @@ impl Policy {
 
     /// Adds the state of tenuring to a collection's report.
     pub fn report(&self, generations: &Generations, settings: &HeapSettings, outcome: Outcome) -> Outcome {
-        let desired_survivor_size = Policy::desired_survivor_size(settings, generations.to().capacity());
+        self.report_ages(generations.to().capacity(), settings, outcome)
+    }
+
+    pub fn report_ages(&self, survivor_capacity: usize, settings: &HeapSettings, outcome: Outcome) -> Outcome {
+        let desired_survivor_size = Policy::desired_survivor_size(settings, survivor_capacity);
         Outcome { ages: self.ages, tenuring_threshold: self.tenuring_threshold, desired_survivor_size, ..outcome }
     }
 

@@ -10,14 +10,13 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
 use crate::access::Width;
 use crate::cards::{self, card_start};
 use crate::collector::{Outcome, Roots};
-use crate::forwarding::{AGE_SHIFT, FORWARDED, SELF_FORWARDED, forwarded, mark_of, mark_word};
+use crate::forwarding::{self, AGE_SHIFT, forwarded, mark_of};
 use crate::gang::{Gang, Tasks};
 use crate::generational::Generations;
 use crate::lab::{ChunkSource, Lab};
@@ -26,9 +25,6 @@ use crate::references::{self, Discovery, Tracer};
 use crate::scan::{self, PrefetchQueue, Slot, Slots};
 use crate::stealing::{Queues, Work};
 use crate::{Address, AgeTable, CollectionKind, ObjRef, ShapeKind};
-
-/// How far ahead of a copy its destination is fetched.
-const COPY_PREFETCH_BYTES: usize = 512;
 
 /// A slot that points into eden or `from`, with its target.
 pub(crate) type Edge = (Slot, ObjRef);
@@ -225,20 +221,14 @@ impl<W: Width> Scavenger<'_, W> {
         let Some(target) = in_survivor.or_else(|| self.old.allocate(size)) else {
             return self.leave_in_place(object, mark);
         };
-        // Nobody looks inside the copy but this thread, so the race can be settled before there is anything in it.
-        if let Err(winner) =
-            mark_word(object).compare_exchange(mark, target.as_usize() as u64 | FORWARDED, Relaxed, Relaxed)
-        {
-            if in_survivor.is_some() { &mut self.survivor } else { &mut self.old }.undo(target);
-            return forwarded(object, winner).expect("only forwarding changes a mark");
-        }
         let older = u32::from(in_survivor.is_some() && age < MAX_AGE);
-        scan::prefetch(target + COPY_PREFETCH_BYTES);
-        // SAFETY: `target` is free memory of the object's size, and becomes an object here.
-        let copy = unsafe {
-            scan::move_object(object.address(), target, size);
-            target.write(mark + (u64::from(older) << AGE_SHIFT));
-            ObjRef::from_address(target)
+        // SAFETY: `target` is free memory of the object's size.
+        let copy = match unsafe { forwarding::race_to_copy(object, mark, target, size, older) } {
+            Ok(copy) => copy,
+            Err(winner) => {
+                if in_survivor.is_some() { &mut self.survivor } else { &mut self.old }.undo(target);
+                return winner;
+            }
         };
         if in_survivor.is_some() {
             self.tally.ages[((age + older) & MAX_AGE) as usize] += size;
@@ -279,9 +269,8 @@ impl<W: Width> Scavenger<'_, W> {
     #[cold]
     fn leave_in_place(&mut self, object: ObjRef, mark: u64) -> ObjRef {
         let lock = mark as u32;
-        let stays = mark ^ u64::from(lock ^ SELF_FORWARDED);
-        if let Err(winner) = mark_word(object).compare_exchange(mark, stays, Relaxed, Relaxed) {
-            return forwarded(object, winner).expect("only forwarding changes a mark");
+        if let Err(winner) = forwarding::race_to_stay(object, mark) {
+            return winner;
         }
         self.tally.failed = true;
         if lock != 0 {

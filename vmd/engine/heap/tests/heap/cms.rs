@@ -16,7 +16,7 @@ fn cms(options: CmsOptions) -> HeapConfig {
 }
 
 /// Returns the phases that finished, up to `last`.
-fn finish(vm: &mut Vm, last: ConcurrentPhase) -> Vec<ConcurrentPhase> {
+pub fn finish(vm: &mut Vm, last: ConcurrentPhase) -> Vec<ConcurrentPhase> {
     let mut phases = Vec::new();
     while phases.last() != Some(&last) {
         match vm.concurrent_step() {
@@ -28,7 +28,7 @@ fn finish(vm: &mut Vm, last: ConcurrentPhase) -> Vec<ConcurrentPhase> {
     phases
 }
 
-fn cycle_through(vm: &mut Vm, last: ConcurrentPhase) -> Vec<ConcurrentPhase> {
+pub fn cycle_through(vm: &mut Vm, last: ConcurrentPhase) -> Vec<ConcurrentPhase> {
     assert!(vm.heap.request_concurrent_cycle());
     finish(vm, last)
 }

@@ -3,6 +3,7 @@
 mod allocation;
 mod cms;
 mod collection;
+mod g1;
 mod mock;
 mod model;
 mod options;

@@ -175,7 +175,10 @@ impl Model {
         }
         // A full collection that only sweeps leaves fillers in the young generation.
         if was_full && !only_swept(event) {
-            assert_eq!(event.after.used(), reached.values().map(|object| object.size()).sum(), "garbage was kept");
+            let region = event.after.regions.size;
+            let room =
+                |size: usize| if region != 0 && size > region / 2 { size.next_multiple_of(region) } else { size };
+            assert_eq!(event.after.used(), reached.values().map(|it| room(it.size())).sum(), "garbage was kept");
         }
     }
 }
@@ -192,6 +195,9 @@ fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
             full_gcs_before_compaction: seed % 4 / 2 * 3,
             ..CmsOptions::default()
         },
+        // The largest arrays are then humongous.
+        g1: G1Options { region_size: 64 * KB, ..G1Options::default() },
+        conc_gc_threads: Some(seed as usize % 3 + 1),
         use_compressed_oops: Some(seed.is_multiple_of(2)),
         initial_size: Some(2 * MB),
         young_size: None,
@@ -221,7 +227,7 @@ fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
 fn run_seeds(collector: CollectorKind) -> Vec<CollectionEvent> {
     let seeds = std::env::var("HEAP_SEEDS").map_or(12, |count| count.parse().unwrap());
     let events: Vec<_> = (0..seeds).flat_map(|seed| run(collector, seed)).collect();
-    if collector == CollectorKind::Z {
+    if matches!(collector, CollectorKind::G1 | CollectorKind::Z) {
         return events;
     }
     let full = || events.iter().filter(|event| event.start.kind == CollectionKind::Full);
@@ -251,6 +257,13 @@ fn random_graphs_survive_cms() {
     let events = run_seeds(CollectorKind::Cms);
     assert!(events.iter().any(|event| event.start.kind == CollectionKind::Remark));
     assert!(events.iter().any(|event| event.interrupted_cycle) && events.iter().any(only_swept));
+}
+
+#[test]
+fn random_graphs_survive_g1() {
+    let events = run_seeds(CollectorKind::G1);
+    assert!(events.iter().any(|event| event.start.evacuation == Some(EvacuationKind::Mixed)));
+    assert!(events.iter().any(|event| event.evacuation_failed) && events.iter().any(|event| event.interrupted_cycle));
 }
 
 #[test]

@@ -201,6 +201,12 @@ fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
         max_tenuring_threshold: Some(seed as u32 % 3),
         pretenure_size_threshold: Some(2 * KB),
         cms: CmsOptions { initiating_occupancy_fraction: Some(0), ..CmsOptions::default() },
+        g1: G1Options {
+            region_size: 64 * KB,
+            initiating_heap_occupancy_percent: 0,
+            use_adaptive_ihop: false,
+            ..G1Options::default()
+        },
         verify_before_gc: false,
         ..under(collector, sized(8 * MB, MB))
     });
@@ -230,7 +236,7 @@ fn run(collector: CollectorKind, seed: u64) -> Vec<CollectionEvent> {
 #[test]
 fn threads_keep_their_graphs_under_every_collector() {
     let seeds = std::env::var("HEAP_SEEDS").map_or(2, |count| count.parse().unwrap());
-    for collector in COLLECTORS.into_iter().chain([CollectorKind::Z]) {
+    for collector in COLLECTORS.into_iter().chain([CollectorKind::G1, CollectorKind::Z]) {
         let events: Vec<_> = (0..seeds).flat_map(|seed| run(collector, seed)).collect();
         let old_collection = if collector.is_concurrent() { CollectionKind::Remark } else { CollectionKind::Full };
         assert!(events.iter().any(|event| event.start.kind == old_collection));

@@ -40,7 +40,11 @@ impl Lowerer<'_> {
             }
             Op::ThreadField(offset) => return Some(self.thread_field(type_of(node.kind), offset as usize)),
             Op::IsSubtype => return Some(self.subtype_test(value, args[0], args[1])),
-            Op::Load(access) => return Some(self.load(access, args)),
+            Op::Load(access) => {
+                let loaded = self.load(access, args);
+                self.after_load(access, args, loaded);
+                return Some(loaded);
+            }
             Op::Atomic(op, stored) => return Some(self.atomic(op, stored, args)),
             Op::New(class) | Op::NewArray(class) => return Some(self.allocate(value, class)),
             Op::Caught => {
@@ -178,6 +182,9 @@ impl Lowerer<'_> {
         let in_place = self.graph[value].kind.is_float() && !access.volatile;
         let bits = if in_place { self.value(value) } else { self.encode(access.stored, value) };
         let slot = self.out.ins().iadd_imm_s(base, i64::from(offset));
+        if self.fresh != Some(args[0]) {
+            self.before_write(access.stored, base, offset);
+        }
         if access.volatile {
             self.out.ins().atomic_rmw(stored_type(access.stored), MEMORY, AtomicRmwOp::Xchg, slot, bits);
         } else {
@@ -194,6 +201,7 @@ impl Lowerer<'_> {
         if barriers::has_colour(stored) {
             self.load_healed(slot, 0);
         }
+        self.before_write(stored, slot, 0);
         let bits = self.encode(stored, value);
         let found = match op {
             Atomic::CompareExchange => {

@@ -146,7 +146,9 @@ fn reference_place(thread: &Thread, arguments: Arguments) -> Result<(ObjRef, usi
 fn get_reference(thread: &Thread, arguments: Arguments) -> Result<Value> {
     let (base, offset) = reference_place(thread, arguments)?;
     // SAFETY: the caller's promise.
-    Ok(unsafe { access::load_volatile(base, offset) }.map(|object| thread.handle(object)).into())
+    let object = unsafe { access::load_volatile(base, offset) };
+    // The field may be a referent.
+    Ok(object.map(|object| thread.handle(access::keep_alive(object))).into())
 }
 
 fn put_reference<const VOLATILE: bool>(thread: &Thread, arguments: Arguments) -> Result<Value> {

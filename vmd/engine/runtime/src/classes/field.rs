@@ -27,6 +27,11 @@ impl Field {
         self.is(access::STATIC)
     }
 
+    /// Whether this is the field through which a `java.lang.ref.Reference` holds its object weakly.
+    pub fn is_referent(&self) -> bool {
+        self.name == b"referent" && self.class.name == b"java/lang/ref/Reference"
+    }
+
     /// Annotated `@Stable` by the JDK: constant once it is not zero.
     pub fn is_stable(&self) -> bool {
         let stable: &[u8] = b"Ljdk/internal/vm/annotation/Stable;";

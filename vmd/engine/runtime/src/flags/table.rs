@@ -53,6 +53,8 @@ declare_flags! {
     USE_PAR_NEW_GC: bool UseParNewGC = false, product;
     /// CMS: collect the old generation while the program runs, and the young one as ParNew does.
     USE_CONC_MARK_SWEEP_GC: bool UseConcMarkSweepGC = false, product;
+    /// G1: collect a few regions in each pause. The default from two processors and 1792 MB of memory; else Serial is.
+    USE_G1_GC: bool UseG1GC = false, product;
     /// ZGC: mark and compact the whole heap while the program runs.
     USE_ZGC: bool UseZGC = false, product;
     /// How many threads share a collection. By default one for each processor up to 8, and 5/8 of the rest.
@@ -81,9 +83,9 @@ declare_flags! {
     // The Parallel collector.
     /// Resize the spaces after each collection, for `MaxGCPauseMillis` first and then for `GCTimeRatio`.
     USE_ADAPTIVE_SIZE_POLICY: bool UseAdaptiveSizePolicy = true, product;
-    /// Shrink a generation whose pauses take longer than this on average.
+    /// Shrink a generation whose pauses take longer than this on average. Under G1, the goal for each pause: 200.
     MAX_GC_PAUSE_MILLIS: uintx MaxGCPauseMillis = u64::MAX, product;
-    /// Grow the heap until the program gets this many times as much time as the collector.
+    /// Grow the heap until the program gets this many times as much time as the collector. Under G1, 12.
     GC_TIME_RATIO: uintx GCTimeRatio = 99, in 0..=4_294_967_295, product;
     /// Run a young collection before each full one that is asked for.
     SCAVENGE_BEFORE_FULL_GC: bool ScavengeBeforeFullGC = true, product;
@@ -111,6 +113,22 @@ declare_flags! {
     USE_CMS_COMPACT_AT_FULL_COLLECTION: bool UseCMSCompactAtFullCollection = true, product;
     /// How many full collections in a row may just sweep before one compacts.
     CMS_FULL_GCS_BEFORE_COMPACTION: uintx CMSFullGCsBeforeCompaction = 0, product;
+
+    // The G1 collector.
+    /// Size of a region: a power of two from 1 MB to 32 MB. By default 1/2048 of the largest heap.
+    G1_HEAP_REGION_SIZE: size_t G1HeapRegionSize = 0, in 0..=33_554_432, product;
+    /// Start a cycle when old and humongous regions take more than this percentage of the heap.
+    INITIATING_HEAP_OCCUPANCY_PERCENT: uintx InitiatingHeapOccupancyPercent = 45, in 0..=100, product;
+    /// After three cycles, derive that threshold from their length and the rate of promotion.
+    G1_USE_ADAPTIVE_IHOP: bool G1UseAdaptiveIHOP = true, product;
+    /// The percentage of the heap that eden leaves free for survivors.
+    G1_RESERVE_PERCENT: uintx G1ReservePercent = 10, in 0..=50, product;
+    /// How many threads mark beside the program. By default a quarter of `ParallelGCThreads`.
+    CONC_GC_THREADS: uintx ConcGCThreads = 0, in 0..=4096, product;
+    /// `System.gc()` waits for a cycle instead of running a full collection.
+    EXPLICIT_GC_INVOKES_CONCURRENT: bool ExplicitGCInvokesConcurrent = false, product;
+    /// Start a cycle after this many milliseconds without a collection; 0 for never.
+    G1_PERIODIC_GC_INTERVAL: uintx G1PeriodicGCInterval = 0, product;
 
     // ZGC.
     /// Time the cycles so that the heap stays within this size; it grows further rather than stall. By default `-Xmx`.

@@ -19,6 +19,7 @@ static PROGRESS: (Mutex<u64>, Condvar) = (Mutex::new(0), Condvar::new());
 pub(crate) fn start_concurrent_collector(thread: &Thread) -> Result<()> {
     let name = match vm().heap.settings().collector {
         CollectorKind::Cms => "CMS Main Thread",
+        CollectorKind::G1 => "G1 Main Marker",
         CollectorKind::Z => "ZDriver",
         _ => return Ok(()),
     };

@@ -56,6 +56,8 @@ pub(super) enum Op {
     ReturnVoid, ReturnWord, ReturnPair,
     /// The operand is the offset.
     GetWord, GetPair, GetReference, GetByte, GetChar, GetShort,
+    /// Of `Reference.referent`, which a concurrent marking has to hear of.
+    GetReferent,
     PutWord, PutPair, PutReference, PutBoolean, PutByte, PutShort,
     /// The operand is the offset in the mirror, and `[1]` the class.
     GetStaticWord, GetStaticPair, GetStaticReference, GetStaticByte,

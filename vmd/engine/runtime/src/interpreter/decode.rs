@@ -259,6 +259,7 @@ impl Decoder<'_> {
         }
         let form = field_form(field.basic_type);
         let (op, detail) = match opcode {
+            code::GETFIELD if field.is_referent() => (Op::GetReferent, 0),
             code::GETFIELD => (Op::GetWord.plus(form), 0),
             code::GETSTATIC if form <= 3 => (Op::GetStaticWord.plus(form), field.class.address()),
             code::GETSTATIC => (Op::GetStatic, metaspace::address(field)),

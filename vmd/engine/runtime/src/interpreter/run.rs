@@ -384,6 +384,7 @@ pub(super) unsafe fn run<B: Barriers>(thread: &Thread) -> u64 {
                     Op::GetChar => get!(u16, i32),
                     Op::GetShort => get!(i16, i32),
                     Op::GetReference => { replace!(1, u64, bits(B::load(object!(1), cell.operand()))); advance!(3) }
+                    Op::GetReferent => { replace!(1, u64, bits(B::load_referent(object!(1), cell.operand()))); advance!(3) }
                     Op::PutWord => put!(u32, 1, !0),
                     Op::PutPair => put!(u64, 2, !0),
                     Op::PutBoolean => put!(u8, 1, 1),

@@ -165,6 +165,10 @@ impl Handle {
     }
 
     pub fn value(self, thread: &Thread, field: &Field) -> Value {
+        if field.is_referent() {
+            // SAFETY: the field is the object's.
+            return unsafe { access::load_referent(self.now(), field.offset()) }.map(|it| thread.handle(it)).into();
+        }
         // SAFETY: the field is the object's.
         unsafe { Value::from_slot(thread, field.basic_type, load_slot(self.now(), field.offset(), field.basic_type)) }
     }

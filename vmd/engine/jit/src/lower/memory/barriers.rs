@@ -7,11 +7,16 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use vmd_classfile::BasicType;
+use vmd_heap::CollectorKind;
 use vmd_heap::access::{self, BarrierKind};
-use vmd_runtime::{flags, vm};
+use vmd_runtime::{flags, jdk, metaspace, vm};
 
 pub(super) fn has_colour(stored: BasicType) -> bool {
     stored == BasicType::Reference && access::barrier_kind() == BarrierKind::Coloured
+}
+
+fn keeps_snapshot(stored: BasicType) -> bool {
+    stored == BasicType::Reference && access::barrier_kind() == BarrierKind::Snapshot
 }
 
 impl Lowerer<'_> {
@@ -58,6 +63,50 @@ impl Lowerer<'_> {
         self.out.ins().select(object, painted, object)
     }
 
+    fn seldom(&mut self, condition: clif::Value, emit: impl FnOnce(&mut Self)) {
+        let (slow, join) = (self.side_exit(condition), self.new_block());
+        self.jump(join, &[]);
+        self.switch_to(slow, true);
+        emit(self);
+        self.jump(join, &[]);
+        self.switch_to(join, self.cold);
+    }
+
+    pub(super) fn before_write(&mut self, stored: BasicType, base: clif::Value, offset: i32) {
+        if keeps_snapshot(stored) {
+            let is_marking = self.global_word(access::description().marking_flag);
+            self.seldom(is_marking, |this| {
+                let slot = this.out.ins().iadd_imm_s(base, i64::from(offset));
+                this.call_barrier(arch::keep_slot, slot);
+            });
+        }
+    }
+
+    /// `Unsafe` may be reading a referent whenever it has the offset of one.
+    pub(super) fn after_load(&mut self, load: Access, args: &[Value], loaded: clif::Value) {
+        if !keeps_snapshot(load.stored) {
+            return;
+        }
+        let referent = jdk::reference::REFERENT.get();
+        let open_offset = match load.place {
+            Place::Field { id, .. } if id == metaspace::address(referent) => None,
+            Place::Raw => match self.graph.constant(args[1]) {
+                None => Some(self.value(args[1])),
+                Some(offset) if offset == i64::from(referent.offset) => None,
+                Some(_) => return,
+            },
+            _ => return,
+        };
+        let is_marking = self.global_word(access::description().marking_flag);
+        self.seldom(is_marking, |this| match open_offset {
+            None => this.call_barrier(arch::keep_object, loaded),
+            Some(offset) => {
+                let matches = this.out.ins().icmp_imm_u(IntCC::Equal, offset, i64::from(referent.offset));
+                this.seldom(matches, |this| this.call_barrier(arch::keep_object, loaded));
+            }
+        });
+    }
+
     pub(super) fn after_write(&mut self, slot: clif::Value, value: Value) {
         if self.graph[value].kind != Kind::Ref || self.graph.constant(value).is_some() {
             return;
@@ -65,7 +114,7 @@ impl Lowerer<'_> {
         let heap = access::description();
         match heap.barrier {
             BarrierKind::Coloured => {}
-            BarrierKind::CardMark => {
+            BarrierKind::CardMark | BarrierKind::Snapshot => {
                 let index = self.out.ins().ushr_imm_u(slot, i64::from(heap.card_shift));
                 let table = self.integer(types::I64, heap.card_table_bias as i64);
                 let (card, dirty) =
@@ -75,17 +124,12 @@ impl Lowerer<'_> {
                     return;
                 }
                 // A concurrent marker that cleans the card after this test has to see the store.
-                if vm().heap.settings().collector.is_concurrent() {
+                if vm().heap.settings().collector == CollectorKind::Cms {
                     self.out.ins().fence();
                 }
                 let current = self.out.ins().load(types::I8, MEMORY, card, 0);
                 let needs_mark = self.out.ins().icmp(IntCC::NotEqual, current, dirty);
-                let (mark, join) = (self.side_exit(needs_mark), self.new_block());
-                self.jump(join, &[]);
-                self.switch_to(mark, true);
-                self.out.ins().store(MEMORY, dirty, card, 0);
-                self.jump(join, &[]);
-                self.switch_to(join, self.cold);
+                self.seldom(needs_mark, |this| _ = this.out.ins().store(MEMORY, dirty, card, 0));
             }
         }
     }

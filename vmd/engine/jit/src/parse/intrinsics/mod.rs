@@ -120,7 +120,7 @@ impl Parser<'_> {
             }
             (b"ref/Reference", b"reachabilityFence") => self.out.op(Op::KeepAlive, Kind::Void, args),
             // A load would keep the referent alive.
-            (b"ref/Reference" | b"ref/PhantomReference", b"refersTo0") if barrier_kind() == BarrierKind::Coloured => {
+            (b"ref/Reference" | b"ref/PhantomReference", b"refersTo0") if barrier_kind() != BarrierKind::CardMark => {
                 self.leaf(leaves::refers_to as *const (), true, Kind::Int, args)
             }
             (b"ref/Reference" | b"ref/PhantomReference", b"refersTo0") => {

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::old::MarkSweepHeap;
 use crate::access::Width;
 use crate::references::Discovery;
 use crate::{CollectionKind, Host, ObjRef, scan};
 
-/// Describes a strongly reachable old object that is not marked, and what points to it.
-pub(super) fn check<W: Width>(
-    heap: &MarkSweepHeap,
+/// Describes a strongly reachable object that is not marked, and what points to it.
+pub(crate) fn check<W: Width>(
+    is_marked: impl Fn(ObjRef) -> bool,
     host: &mut dyn Host,
     kind: CollectionKind,
     pending: Option<ObjRef>,
@@ -23,7 +22,7 @@ pub(super) fn check<W: Width>(
         if !seen.insert(object) {
             continue;
         }
-        if !heap.generations.is_young(object.address()) && !heap.marks.get(object.address()) {
+        if !is_marked(object) {
             let holder =
                 holder.map_or("a root".into(), |(holder, offset)| format!("offset {offset} of object {holder:?}"));
             return Err(format!("{holder} points to object {object:?}, which is not marked"));
