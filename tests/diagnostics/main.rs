@@ -1,5 +1,6 @@
 //! `vmd-java` from outside: its command line, its logs, and the JDK's own tools and beans on it.
 
+mod agents;
 mod beans;
 mod dumps;
 mod flags;

@@ -79,6 +79,8 @@ pub(crate) struct Method {
     pub name: Vec<u8>,
     pub descriptor: Vec<u8>,
     pub is_native: bool,
+    /// For a method that a redefinition brought, and so is not from its class's first file.
+    later_debug_info: OnceCell<DebugInfo>,
 }
 
 impl Vm {
@@ -157,16 +159,21 @@ impl Vm {
             name: self.name(address, self.table.method_name)?,
             descriptor: self.name(address, self.table.method_descriptor)?,
             is_native: self.memory.u16(address, self.table.method_access)? & NATIVE != 0,
+            later_debug_info: OnceCell::new(),
         })
     }
 
     pub(crate) fn debug_info<'a>(&self, class: &'a Class) -> Result<&'a DebugInfo> {
-        if let Some(known) = class.debug_info.get() {
+        self.parse_once(&class.debug_info, class.file)
+    }
+
+    fn parse_once<'a>(&self, cell: &'a OnceCell<DebugInfo>, (start, length): (u64, u64)) -> Result<&'a DebugInfo> {
+        if let Some(known) = cell.get() {
             return Ok(known);
         }
-        let parsed = class_file::parse(&self.memory.bytes(class.file.0, class.file.1)?);
+        let parsed = class_file::parse(&self.memory.bytes(start, length)?);
         let parsed = parsed.ok_or(Error::Damaged("a class file is not in its place (has the JDK been replaced?)"))?;
-        Ok(class.debug_info.get_or_init(|| parsed))
+        Ok(cell.get_or_init(|| parsed))
     }
 
     /// `None` if the engine rewrote the method to remove its subroutines, since its bcis are then not the file's.
@@ -177,6 +184,8 @@ impl Vm {
         {
             return Ok(None);
         }
-        Ok(self.debug_info(&method.class)?.methods.get(memory.u16(method.address, table.method_index)? as usize))
+        let file = self.slice(memory.pointer(method.address, table.method_file)?, table.file_bytes, MAX_FILE_BYTES)?;
+        let cell = if file == method.class.file { &method.class.debug_info } else { &method.later_debug_info };
+        Ok(self.parse_once(cell, file)?.methods.get(memory.u16(method.address, table.method_index)? as usize))
     }
 }

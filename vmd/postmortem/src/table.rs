@@ -53,6 +53,7 @@ table! {
         class_instance_size
         field_size field_name field_descriptor field_offset field_access field_is_injected
         method_class method_name method_descriptor method_access method_index method_cells method_body body_rewritten
+        method_file file_bytes
         thread_poll_word thread_is_safe thread_lock_word thread_top_frame thread_object thread_waiting_on thread_status
         thread_os_id thread_system_name thread_locks thread_buffer_top thread_buffer_end buffer_reserve
         thread_handles_top thread_handles_end thread_handles_size

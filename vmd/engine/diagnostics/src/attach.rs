@@ -13,7 +13,7 @@ use vmd_runtime::Thread;
 use vmd_runtime::flags::{self, Origin};
 
 use crate::commands::{self, Reply};
-use crate::{heap_dump, histogram, settings, threads};
+use crate::{classes, heap_dump, histogram, settings, threads};
 
 /// The protocol's limit on an argument is 1024 bytes, but a path may be longer and nothing is gained by refusing it.
 const MAX_FIELD_BYTES: u64 = 8192;
@@ -83,22 +83,29 @@ impl Listener {
 
 fn serve(thread: &Thread, mut stream: &UnixStream) -> io::Result<()> {
     stream.set_read_timeout(Some(PATIENCE))?;
-    let reply = match thread.blocked(|| read_request(stream))? {
-        None => WRONG_VERSION.to_owned(),
-        Some([operation, first, second, third]) => match perform(thread, stream, &operation, [&first, &second, &third])
-        {
-            Ok(text) => format!("0\n{text}"),
-            Err(text) => format!("-1\n{text}\n"),
-        },
+    let mut input = BufReader::new(stream);
+    let reply = match thread.blocked(|| read_request(&mut input))? {
+        None => WRONG_VERSION.into(),
+        Some([operation, first, second, third]) => {
+            let with_status = |output: Vec<u8>| [b"0\n", &output[..]].concat();
+            let outcome = match &*operation {
+                "observe" => classes::observe(thread, stream, [&first, &second, &third]).map(|()| Vec::new()),
+                "getclass" => classes::bytes(thread, &first, &second).map(with_status),
+                "redefine" => classes::redefine(thread, input, &first, &second).map(|text| with_status(text.into())),
+                _ => {
+                    perform(thread, stream, &operation, [&first, &second, &third]).map(|text| with_status(text.into()))
+                }
+            };
+            outcome.unwrap_or_else(|text| format!("-1\n{text}\n").into())
+        }
     };
-    thread.blocked(|| stream.write_all(reply.as_bytes()))?;
+    thread.blocked(|| stream.write_all(&reply))?;
     // A child process may briefly hold a copy of the descriptor, so closing it would not end the reply.
     stream.shutdown(Shutdown::Both)
 }
 
 /// The operation and its three arguments, or `None` for another version of the protocol.
-fn read_request(stream: impl Read) -> io::Result<Option<[String; 4]>> {
-    let mut input = BufReader::new(stream);
+fn read_request(mut input: impl BufRead) -> io::Result<Option<[String; 4]>> {
     let mut field = || -> io::Result<String> {
         let mut bytes = Vec::new();
         input.by_ref().take(MAX_FIELD_BYTES).read_until(0, &mut bytes)?;
@@ -106,6 +113,16 @@ fn read_request(stream: impl Read) -> io::Result<Option<[String; 4]>> {
         Ok(String::from_utf8_lossy(text).into_owned())
     };
     Ok(if field()? == "1" { Some([field()?, field()?, field()?, field()?]) } else { None })
+}
+
+pub fn hangs_up_within(client: &UnixStream, time: Duration) -> bool {
+    let mut watched = libc::pollfd { fd: client.as_raw_fd(), events: 0, revents: 0 };
+    // SAFETY: the pointer is to one entry.
+    unsafe { libc::poll(&mut watched, 1, time.as_micros().div_ceil(1000) as i32) > 0 }
+}
+
+pub fn refuse_native_agent(library: &str) -> String {
+    format!("{library} was not loaded.\nvmd-java runs Java agents, but no native ones.")
 }
 
 fn perform(thread: &Thread, client: &UnixStream, operation: &str, [first, second, third]: [&str; 3]) -> Reply {
@@ -149,7 +166,9 @@ fn perform(thread: &Thread, client: &UnixStream, operation: &str, [first, second
             commands::execute(thread, first).map_err(|text| format!("java.lang.IllegalArgumentException: {text}"))
         }
         "profile" => crate::profile::record(thread, client, [first, second, third]),
-        "load" => Err(format!("{first} was not loaded.\nvmd-java has no tool interface (JVMTI), which agents need.")),
+        "listclasses" => Ok(classes::list(thread)),
+        "load" if first == "instrument" => commands::java::load_agent(thread, third),
+        "load" => Err(refuse_native_agent(first)),
         _ => Err(format!("Operation {operation} not recognized!")),
     }
 }
@@ -163,6 +182,6 @@ mod tests {
         assert_eq!(read_request(&b"1\0jcmd\0help\0\0\0"[..]).unwrap().unwrap(), ["jcmd", "help", "", ""]);
         assert_eq!(read_request(&b"2\x0015\0jcmd\0"[..]).unwrap(), None);
         assert!(read_request(&b""[..]).is_err() && read_request(&b"1\0jcmd\0help\0"[..]).is_err());
-        assert!(read_request(b"1\0".chain(io::repeat(b'x'))).is_err());
+        assert!(read_request(BufReader::new(b"1\0".chain(io::repeat(b'x')))).is_err());
     }
 }

@@ -5,6 +5,7 @@
 #![expect(clippy::mutable_key_type, reason = "classes and loaders hash by address")]
 
 mod attach;
+mod classes;
 pub mod clock;
 mod commands;
 mod counters;

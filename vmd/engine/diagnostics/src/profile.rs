@@ -9,13 +9,13 @@
 //! ```
 
 use std::fmt::Write;
-use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use vmd_runtime::Thread;
 use vmd_runtime::sampling::{self, Event, FrameKind, Tally};
 
+use crate::attach::hangs_up_within;
 use crate::commands::Reply;
 
 /// Samples for the whole time, unless `client` hangs up.
@@ -33,12 +33,6 @@ pub fn record(thread: &Thread, client: &UnixStream, [event, millis, frequency]: 
     };
     let tally = sampling::record(thread, event, goes_on).map_err(|error| format!("cannot profile: {error}"))?;
     Ok(thread.blocked(|| describe(&tally)))
-}
-
-fn hangs_up_within(client: &UnixStream, time: Duration) -> bool {
-    let mut watched = libc::pollfd { fd: client.as_raw_fd(), events: 0, revents: 0 };
-    // SAFETY: the pointer is to one entry.
-    unsafe { libc::poll(&mut watched, 1, time.as_micros().div_ceil(1000) as i32) > 0 }
 }
 
 fn describe(tally: &Tally) -> String {

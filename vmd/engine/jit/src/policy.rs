@@ -47,9 +47,10 @@ pub fn has_flag(method: &Method, flags: u8) -> bool {
     method.compilation.flags.load(Relaxed) & flags != 0
 }
 
-/// `AccessController` finds its context in the locals of these frames.
+/// `AccessController` finds its context in the locals of its frames, and only the interpreter times callees.
 pub fn must_be_interpreted(method: &Method) -> bool {
     method.name == b"executePrivileged" && method.class.name == b"java/security/AccessController"
+        || method.times_callees()
 }
 
 pub fn heat(method: &Method) -> u32 {
@@ -91,7 +92,8 @@ impl Jit {
 
     fn request_method(&self, method: MethodRef) -> Option<Unit> {
         let unit = Unit { method, loop_bci: None };
-        (self.has_started.load(Relaxed) && !has_flag(method, FAILED) && may_compile(method)).then(|| {
+        let is_called = !method.is_diverted();
+        (self.has_started.load(Relaxed) && is_called && !has_flag(method, FAILED) && may_compile(method)).then(|| {
             self.queue.add(unit, 0);
             unit
         })

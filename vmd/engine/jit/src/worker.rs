@@ -210,11 +210,11 @@ fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, cons
         thread.safepoint();
         let options = passes::Options {
             remove_allocations: flags::DO_ESCAPE_ANALYSIS.get() && flags::ELIMINATE_ALLOCATIONS.get(),
-            may_be_invalidated: task.stresses || !parsed.assumptions.is_empty(),
+            may_be_invalidated: task.stresses || parsed.rests_on_assumptions(),
         };
         Ok(Parsed { graph: passes::optimize(thread, parsed.graph, constants, &options), ..parsed })
     });
-    let Parsed { graph, assumptions, held_back } = contained(front_end)?;
+    let Parsed { graph, assumptions, probed_callees, held_back } = contained(front_end)?;
     if flags::PRINT_IDEAL.get() {
         println!("{graph}");
     }
@@ -223,6 +223,7 @@ fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, cons
         policy::start_countdown(task.unit.method);
     }
     let mut assembly = thread.blocked(|| contained(AssertUnwindSafe(|| backend.compile(&graph, task.unit, counts))))?;
+    assembly.tables.probed_callees = probed_callees;
 
     let mut dependents = jit().dependents.lock();
     if !assumptions.iter().all(|assumption| assumption.holds(thread)) {
@@ -232,6 +233,10 @@ fn compile(thread: &Thread, id: CodeId, task: &Task, backend: &mut Backend, cons
     match compiled::install(id, task.unit, &mut assembly, &mut constants.roots) {
         Ok(()) => assumptions.into_iter().for_each(|assumption| dependents.add(thread, assumption, id)),
         Err(InstallError::Unpatchable) => return Err(Bailout("two calls are too close together")),
+        Err(InstallError::Stale) => {
+            task.unit.log(id, "COMPILE SKIPPED: a method was redefined or probed meanwhile");
+            return Ok(false);
+        }
         Err(InstallError::CacheFull) => {
             drop(dependents);
             task.unit.log(id, "COMPILE SKIPPED: the code cache is full");

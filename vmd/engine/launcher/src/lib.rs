@@ -44,7 +44,7 @@ fn launch() -> Result<i32> {
         write_to(stream, HELP);
         return Ok(0);
     }
-    let given = apply_vm_options(&line)?;
+    let mut given = apply_vm_options(&line)?;
     if given.logs.iter().any(|log| log == "help") {
         print(&log::help());
         return Ok(0);
@@ -63,6 +63,7 @@ fn launch() -> Result<i32> {
         write_to(stream, &format!("openjdk full version \"{}\"\n", jdk.runtime_version));
         return Ok(0);
     }
+    given.boot_class_path_append.extend(vmd_natives::agents::load(&jdk.home, &given.agents).map_err(Error::Option)?);
     let options = ergonomics::settle(&given, &jdk, line.program.as_ref())?;
     open_logs(&given)?;
     if flags::PRINT_COMMAND_LINE_FLAGS.get() {

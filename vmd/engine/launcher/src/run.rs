@@ -35,6 +35,7 @@ pub fn run(options: Options, line: &CommandLine, management_agent: bool) -> i32 
             return 1;
         }
     };
+    vmd_natives::agents::start(thread);
     let agent = if management_agent { vmd_diagnostics::start_management_agent(thread) } else { Ok(()) };
     let status = agent.and_then(|()| perform(thread, line)).unwrap_or(1);
     vm().shut_down(thread);

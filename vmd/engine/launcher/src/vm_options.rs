@@ -35,6 +35,8 @@ pub struct VmOptions {
     pub gc_log_file: Option<String>,
     /// Whether a `-Dcom.sun.management` property asks for the JMX agent.
     pub management_agent: bool,
+    /// What follows each `-javaagent:`.
+    pub agents: Vec<String>,
     /// The options that have no effect here.
     pub ignored: Vec<String>,
 }
@@ -138,7 +140,11 @@ impl VmOptions {
             // These ask for what is so anyway.
             ("-server" | "-d64", "") | ("-Xshare", "off" | "auto") => {}
             ("-Xshare", "on" | "dump") => return Err(Error::needs_hotspot(option, "class data sharing")),
-            ("-agentlib" | "-agentpath" | "-javaagent", _) => return Err(Error::needs_hotspot(option, NO_AGENTS)),
+            ("-javaagent", agent) => {
+                self.agents.push(agent.to_owned());
+                self.apply_module_option("--add-modules=java.instrument");
+            }
+            ("-agentlib" | "-agentpath", _) => return Err(Error::needs_hotspot(option, NO_AGENTS)),
             _ if name.starts_with("-Xrun") => return Err(Error::needs_hotspot(option, NO_AGENTS)),
             ("-client" | "-Xdebug" | "-Xnoagent" | "-Xincgc" | "-Xprof", "")
             | ("-verbose", "jni" | "module")
@@ -248,7 +254,7 @@ impl VmOptions {
     }
 }
 
-const NO_AGENTS: &str = "tool interface (JVMTI), which debuggers and agents need";
+const NO_AGENTS: &str = "full tool interface (JVMTI), which debuggers and native agents need";
 
 fn set(flag: &Flag, value: &str, origin: Origin) -> Result<()> {
     flag.parse_and_set(value, origin)

@@ -3,6 +3,7 @@
 //! A native method of the boot loader is first looked up among the built-in ones, which run without leaving the VM.
 //! Any other is a C function, found in a library or registered through JNI.
 
+pub mod agents;
 mod arch;
 mod built_in;
 mod jni;
@@ -15,6 +16,7 @@ pub use arch::{on_new_stack, recover_from_bus_error};
 pub use reflection::stack_trace_elements;
 
 use std::ffi::c_void;
+use vmd_runtime::natives::{Transformation, Transformed};
 use vmd_runtime::{MethodRef, Natives, Result, Thread};
 
 pub struct JdkNatives;
@@ -36,5 +38,9 @@ impl Natives for JdkNatives {
 
     fn thread_ending(&self, thread: &Thread) {
         jni::release_thread_state(thread);
+    }
+
+    fn transform(&self, thread: &Thread, subject: &Transformation) -> Transformed {
+        agents::transform(thread, subject)
     }
 }

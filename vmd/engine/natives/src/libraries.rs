@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,11 +20,14 @@ fn open(path: *const c_char) -> Result<*mut c_void, String> {
     }
 }
 
-pub fn load_libjava() -> Result<(), String> {
-    let path = vm().options.java_home.join("lib/libjava.so").into_os_string().into_vec();
+pub fn open_in_jdk(java_home: &Path, name: &str) -> Result<*mut c_void, String> {
+    let path = java_home.join("lib").join(name).into_os_string().into_vec();
     let path = CString::new(path).map_err(|error| error.to_string())?;
-    let library = open(path.as_ptr()).map_err(|error| format!("Unable to load native library: {error}"))?;
-    LIBJAVA.store(library, Relaxed);
+    open(path.as_ptr()).map_err(|error| format!("Unable to load native library: {error}"))
+}
+
+pub fn load_libjava() -> Result<(), String> {
+    LIBJAVA.store(open_in_jdk(&vm().options.java_home, "libjava.so")?, Relaxed);
     Ok(())
 }
 

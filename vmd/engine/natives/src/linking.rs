@@ -4,6 +4,7 @@ use crate::arch::Call;
 use crate::{built_in, jni, libraries};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use vmd_classfile::BasicType;
 use vmd_runtime::foreign::JObject;
@@ -23,18 +24,36 @@ struct Target {
 /// Targets are shared and never freed, since a method may be rebound while it runs.
 static TARGETS: Mutex<FxHashSet<&Target>> = Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
 
+/// By the agent's environment: what it puts before the names of the native methods that it wraps.
+static PREFIXES: Mutex<BTreeMap<usize, Vec<Vec<u8>>>> = Mutex::new(BTreeMap::new());
+
+pub fn set_prefixes(environment: usize, prefixes: Vec<Vec<u8>>) {
+    PREFIXES.lock().insert(environment, prefixes);
+}
+
+/// The name that a native method had before agents renamed it, and put a wrapper in its place.
+fn unprefixed(method: MethodRef) -> Option<&'static [u8]> {
+    let (prefixes, mut name) = (PREFIXES.lock(), method.name);
+    while let Some(rest) = prefixes.values().flatten().find_map(|prefix| name.strip_prefix(&prefix[..])) {
+        name = rest;
+    }
+    method.class.declared_method(name, method.descriptor).filter(|wrapper| *wrapper != method).map(|_| name)
+}
+
 pub fn link(thread: &Thread, method: MethodRef) -> Result<()> {
     if let Some(call) = built_in::find(method) {
         method.native.bind(call, 0);
         return Ok(());
     }
-    let short = format!("Java_{}_{}", mangle(method.class.name), mangle(method.name));
     let parameters = method.descriptor[1..].split(|byte| *byte == b')').next().unwrap_or_default();
-    let long = format!("{short}__{}", mangle(parameters));
-    for name in [short, long] {
-        if let function @ 1.. = find(thread, method, &name)? {
-            bind(method, function);
-            return Ok(());
+    for name in [Some(method.name), unprefixed(method)].into_iter().flatten() {
+        let short = format!("Java_{}_{}", mangle(method.class.name), mangle(name));
+        let long = format!("{short}__{}", mangle(parameters));
+        for symbol in [short, long] {
+            if let function @ 1.. = find(thread, method, &symbol)? {
+                bind(method, function);
+                return Ok(());
+            }
         }
     }
     thread.throw(java::UNSATISFIED_LINK, format!("'{}'", method.external_name()))

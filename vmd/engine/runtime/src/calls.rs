@@ -1,7 +1,9 @@
 //! Calling Java methods from Rust.
 
 use crate::frames::{Frame, FrameKind};
-use crate::{ClassRef, Handle, MethodRef, Result, Thread, Thrown, compiled, interpreter, java, linking, natives};
+use crate::{
+    ClassRef, Handle, MethodRef, Result, Thread, Thrown, compiled, interpreter, java, linking, natives, probes,
+};
 use smallvec::SmallVec;
 use vmd_classfile::{BasicType, access};
 use vmd_heap::ObjRef;
@@ -103,6 +105,7 @@ pub unsafe fn invoke(thread: &Thread, method: MethodRef, arguments: *mut u64) ->
             Ok(Route::Interpret(method)) => interpreter::interpret(thread, method, arguments),
             Ok(Route::Compiled(method)) => compiled::enter(thread, method, arguments),
             Ok(Route::Native(method)) => natives::call(thread, method, arguments),
+            Ok(Route::Probed(method)) => probes::call(thread, method, arguments),
             Err(Thrown) => 0,
         }
     }
@@ -112,6 +115,7 @@ pub(crate) enum Route {
     Interpret(MethodRef),
     Compiled(MethodRef),
     Native(MethodRef),
+    Probed(MethodRef),
 }
 
 /// Decides how a call runs, and counts it if it will be interpreted.
@@ -123,6 +127,12 @@ pub(crate) unsafe fn route(thread: &Thread, mut method: MethodRef, arguments: *m
     while let Some(linker) = method.linker {
         // SAFETY: by the contract.
         method = unsafe { linking::linker_target(thread, linker, method, arguments) }?;
+    }
+    if method.is_diverted() {
+        if method.is_probed() {
+            return Ok(Route::Probed(method));
+        }
+        method = method.current();
     }
     if compiled::has_code(method) {
         return Ok(Route::Compiled(method));

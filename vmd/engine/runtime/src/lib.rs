@@ -27,6 +27,7 @@ pub mod natives;
 pub mod objects;
 pub mod options;
 mod outline;
+pub mod probes;
 mod region;
 pub mod sampling;
 pub mod strings;

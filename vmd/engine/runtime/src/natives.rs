@@ -1,7 +1,7 @@
 //! Calling native methods. What they do is the business of whoever implements [`Natives`].
 
 use crate::frames::{Frame, FrameKind};
-use crate::{Handle, MethodRef, Result, Thread, Value, java, vm};
+use crate::{ClassRef, Handle, LoaderRef, MethodRef, Result, Thread, Value, java, vm};
 use std::ffi::c_void;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,6 +22,34 @@ pub trait Natives: Sync {
 
     /// The thread has run its last Java code; monitors that it entered through JNI are to be released.
     fn thread_ending(&self, thread: &Thread);
+
+    /// Shows a class file to the agents. May run Java code, but throws nothing.
+    fn transform(&self, thread: &Thread, subject: &Transformation) -> Transformed;
+}
+
+#[derive(Clone, Copy)]
+pub enum Occasion {
+    Load,
+    Redefinition(ClassRef),
+    Retransformation(ClassRef),
+}
+
+/// A class file that is about to be used.
+pub struct Transformation<'a> {
+    pub occasion: Occasion,
+    pub loader: LoaderRef,
+    /// With slashes. A loader need not say what it is defining.
+    pub name: Option<&'a [u8]>,
+    pub protection_domain: Option<Handle>,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Default)]
+pub struct Transformed {
+    /// `None` if no agent changed the file.
+    pub bytes: Option<Vec<u8>>,
+    /// What a retransformation must start from, if that is not the file that is used.
+    pub untransformed: Option<Vec<u8>>,
 }
 
 /// What a native method is bound to.

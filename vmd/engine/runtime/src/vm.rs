@@ -82,6 +82,17 @@ impl Vm {
         self.classes.lock().clone()
     }
 
+    /// The classes that came from class files, likewise valid, without those that lost a race for their name.
+    pub fn defined_classes(&self) -> Vec<ClassRef> {
+        let mut classes = self.all_classes();
+        classes.retain(|&class| class.is_hidden || class.loader.find_loaded(class.name) == Some(class));
+        classes
+    }
+
+    pub fn append_to_boot_path(&self, path: std::path::PathBuf) {
+        self.boot_path.append(path);
+    }
+
     /// Every loader, the boot loader first. The custom ones are valid until the next safepoint.
     pub fn all_loaders(&self) -> Vec<LoaderRef> {
         self.loaders.lock().clone()

@@ -32,6 +32,11 @@ fn in_java(thread: &Thread, work: impl FnOnce() -> Result<String>) -> Reply {
     })
 }
 
+/// Lets an attach thread run Java code from now on.
+pub fn become_visible(thread: &Thread) -> std::result::Result<(), String> {
+    in_java(thread, || Ok(String::new())).map(drop)
+}
+
 /// The bytes are ASCII, with escapes for everything else.
 fn properties(thread: &Thread, serialize: &KnownMethod) -> Reply {
     in_java(thread, || {
@@ -66,6 +71,19 @@ pub fn finalizer_queue(thread: &Thread) -> Reply {
     })
 }
 
+/// `agent` is a jar's path, optionally followed by `=` and options.
+pub fn load_agent(thread: &Thread, agent: &str) -> Reply {
+    if !vmd_runtime::flags::ENABLE_DYNAMIC_AGENT_LOADING.get() {
+        return Err("The agent was not loaded, since the VM runs with -XX:-EnableDynamicAgentLoading.".into());
+    }
+    in_java(thread, || load_module(thread, "java.instrument").map(|()| String::new()))?;
+    Ok(format!("return code: {}\n", vmd_natives::agents::attach(thread, agent)?))
+}
+
+fn load_module(thread: &Thread, name: &str) -> Result<()> {
+    LOAD_MODULE.call(thread, &[strings::from_str(thread, name)?.into()]).map(drop)
+}
+
 pub fn start_local_agent(thread: &Thread) -> Reply {
     in_java(thread, || call_agent(thread, "startLocalManagementAgent").map(|()| String::new()))
 }
@@ -76,7 +94,7 @@ pub fn start_management_agent(thread: &Thread) -> Result<()> {
 }
 
 fn call_agent(thread: &Thread, method: &str) -> Result<()> {
-    LOAD_MODULE.call(thread, &[strings::from_str(thread, "jdk.management.agent")?.into()])?;
+    load_module(thread, "jdk.management.agent")?;
     let loader = Loader::of(jdk::loader::SYSTEM_LOADER.call(thread, &[])?.object());
     let agent = loader.load(thread, b"jdk/internal/agent/Agent")?;
     agent.initialize(thread)?;

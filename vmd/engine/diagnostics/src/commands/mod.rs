@@ -77,6 +77,9 @@ commands! {
     };
     "GC.run_finalization", Monitor, "Medium", "Runs the finalizers that are due.", [],
         |thread, _| java::run_finalization(thread);
+    "JVMTI.agent_load", AttachOnly, "Low", "Loads a Java agent.",
+        ["library path": Required "The agent's jar", "agent option": Optional "What its agentmain is given"],
+        load_agent;
     "ManagementAgent.start_local", AttachOnly, "Low", "Starts the JMX agent for local clients such as jconsole.", [],
         |thread, _| java::start_local_agent(thread);
     "Thread.print", Monitor, "Medium: stops the program while the stacks are read.",
@@ -174,6 +177,14 @@ fn dump_heap(thread: &Thread, arguments: &Arguments) -> Reply {
         overwrite: arguments.switch("-overwrite"),
     };
     Ok(request.narrate(thread))
+}
+
+fn load_agent(thread: &Thread, arguments: &Arguments) -> Reply {
+    match (arguments.text("library path").unwrap_or_default(), arguments.text("agent option")) {
+        (library, _) if !library.ends_with(".jar") => Err(crate::attach::refuse_native_agent(library)),
+        (jar, Some(options)) => java::load_agent(thread, &format!("{jar}={options}")),
+        (jar, None) => java::load_agent(thread, jar),
+    }
 }
 
 fn command_line() -> String {

@@ -231,7 +231,7 @@ impl Dump<'_> {
                 id,
                 method_name: name(method.name),
                 signature: name(method.descriptor),
-                source_file: name(method.class.source_file().unwrap_or(b"Unknown Source")),
+                source_file: name(method.file.source_file().unwrap_or(b"Unknown Source")),
                 class_serial: serials.get(method.class).copied().unwrap_or(0),
                 line,
             }));

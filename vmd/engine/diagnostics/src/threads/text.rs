@@ -49,7 +49,7 @@ pub fn dump(observer: &Thread, style: Style) -> String {
 pub fn frame_line(method: MethodRef, bci: Option<usize>) -> String {
     let class = method.class;
     let module = crate::module_label(class).map(|module| module + "/").unwrap_or_default();
-    let place = match (class.source_file().map(mutf8::text), bci.and_then(|bci| method.line_at(bci))) {
+    let place = match (method.file.source_file().map(mutf8::text), bci.and_then(|bci| method.line_at(bci))) {
         _ if method.is(access::NATIVE) => "Native Method".into(),
         (Some(file), Some(line)) => format!("{file}:{line}"),
         (Some(file), None) => file.into_owned(),

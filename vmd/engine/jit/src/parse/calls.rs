@@ -40,14 +40,14 @@ impl Parser<'_> {
 
     /// The target and any extra argument, unless the instruction has yet to resolve them or would fail to link.
     fn link(&mut self, instruction: Instruction) -> Option<(Target, Option<Value>)> {
-        let (caller, index) = (self.scope.method.class, instruction.pool_index());
+        let (caller, index) = (self.scope.method.file, instruction.pool_index());
         let resolved = caller.resolved_method(index);
         if resolved.is_none_or(|method| method.linker.is_none() && linking::is_signature_polymorphic(method)) {
             let site = self.profile().at(instruction.bci).call_site()?;
-            let appendix = site.appendix.map(|index| self.out.object(caller.constant(self.thread, index)));
+            let appendix = site.appendix.map(|index| self.out.object(caller.class().constant(self.thread, index)));
             return Some((Target::Exact(site.adapter), appendix));
         }
-        let (method, holder) = resolved.zip(caller.resolved_class(caller.pool().member(index)?.class_index))?;
+        let (method, holder) = resolved.zip(caller.resolved_class(caller.pool.member(index)?.class_index))?;
         let target = match instruction.opcode {
             opcode if method.is_static() != (opcode == INVOKESTATIC) => return None,
             INVOKESTATIC => self.require_initialized(method.class).then_some(Target::Exact(method))?,

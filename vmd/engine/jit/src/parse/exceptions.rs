@@ -79,7 +79,7 @@ impl Parser<'_> {
         self.scope.slots.depth = 0;
         let mut is_undecided = false;
         for handler in self.scope.flow.code.handlers.into_iter().filter(|handler| handler.covers(bci)) {
-            let [caught, missed] = match (handler.catch_type, method.class.resolved_class(handler.catch_type)) {
+            let [caught, missed] = match (handler.catch_type, method.file.resolved_class(handler.catch_type)) {
                 (0, _) => [self.out.suspend(), None],
                 (_, Some(class)) => {
                     let is_caught = self.instance_condition(exception, class);

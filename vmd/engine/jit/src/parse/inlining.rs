@@ -34,7 +34,16 @@ fn is_forced(method: MethodRef) -> bool {
 impl Parser<'_> {
     /// Whether a call of exactly `method` would do better than an indirect one.
     pub(super) fn is_worth_knowing(&mut self, method: MethodRef) -> bool {
-        method.is(access::NATIVE) || self.wants_inlined(method)
+        method.is(access::NATIVE) || self.version_to_inline(method).is_some_and(|version| self.wants_inlined(version))
+    }
+
+    /// `None` while the method is probed, since every call of it must then be seen.
+    fn version_to_inline(&mut self, method: MethodRef) -> Option<MethodRef> {
+        if method.is_probed() {
+            self.out.constants.keep_loaded(method.class);
+            self.probed_callees.push(method);
+        }
+        (!method.is_probed()).then(|| method.current())
     }
 
     fn wants_inlined(&mut self, method: MethodRef) -> bool {
@@ -67,6 +76,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn try_inline(&mut self, method: MethodRef, args: &[Value]) -> Result<Option<Vec<Outcome>>> {
+        let Some(method) = self.version_to_inline(method) else { return Ok(None) };
         // These may never have been interpreted.
         if is_forced(method) || method.class.super_class.is_none() {
             method.body();

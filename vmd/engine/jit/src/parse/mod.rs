@@ -92,6 +92,7 @@ struct Parser<'a> {
     callers: Vec<Scope>,
     checkpoint: Option<Checkpoint>,
     assumptions: Vec<Assumption>,
+    probed_callees: Vec<MethodRef>,
     flows: FxHashMap<MethodRef, Option<Rc<Flow>>>,
     held_back: bool,
 }
@@ -99,16 +100,26 @@ struct Parser<'a> {
 pub struct Parsed {
     pub graph: Graph,
     pub assumptions: Vec<Assumption>,
+    /// Methods that were not considered for inlining, because they are probed.
+    pub probed_callees: Vec<MethodRef>,
     /// A thorough compilation would inline more.
     pub held_back: bool,
+}
+
+impl Parsed {
+    /// Any method that it inlines may be redefined or probed.
+    pub fn rests_on_assumptions(&self) -> bool {
+        !(self.assumptions.is_empty() && self.graph.inlinings.is_empty() && self.probed_callees.is_empty())
+    }
 }
 
 pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<Parsed> {
     let (method, entry) = (task.unit.method, task.unit.loop_bci.map_or(0, usize::from));
     let flow = Flow::of(method.body().ok_or(Bailout("no bytecode"))?.code)?;
-    let (callers, checkpoint, assumptions, flows, held_back) = Default::default();
+    let (callers, checkpoint, assumptions, probed_callees, flows, held_back) = Default::default();
     let (out, scope) = (Emitter::new(constants), Scope::new(method, Rc::new(flow)));
-    let mut parser = Parser { thread, task, out, scope, callers, checkpoint, assumptions, flows, held_back };
+    let mut parser =
+        Parser { thread, task, out, scope, callers, checkpoint, assumptions, probed_callees, flows, held_back };
     if task.unit.loop_bci.is_some() {
         parser.take_interpreter_frame(entry)?;
     } else {
@@ -116,7 +127,8 @@ pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<
         parser.enter_method(&arguments);
     }
     parser.parse_blocks(entry)?;
-    Ok(Parsed { graph: parser.out.graph, assumptions: parser.assumptions, held_back: parser.held_back })
+    let Parser { out, assumptions, probed_callees, held_back, .. } = parser;
+    Ok(Parsed { graph: out.graph, assumptions, probed_callees, held_back })
 }
 
 impl Scope {

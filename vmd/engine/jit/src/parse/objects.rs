@@ -71,7 +71,7 @@ fn is_call_site_target(field: FieldRef) -> bool {
 
 impl Parser<'_> {
     pub(super) fn object_instruction(&mut self, instruction: Instruction) -> Result<()> {
-        let (class, opcode) = (self.scope.method.class, instruction.opcode);
+        let (file, opcode) = (self.scope.method.file, instruction.opcode);
         let result = match opcode {
             LDC..=LDC2_W => self.pool_constant(instruction.pool_index()),
             GETSTATIC..=PUTFIELD => match self.linked_field(instruction) {
@@ -85,17 +85,17 @@ impl Parser<'_> {
                 self.check_not_null(array)?;
                 Some(self.out.op(Op::ArrayLength, Kind::Int, &[array]))
             }
-            NEW => class.resolved_class(instruction.pool_index()).and_then(|class| self.new_instance(class)),
+            NEW => file.resolved_class(instruction.pool_index()).and_then(|class| self.new_instance(class)),
             NEWARRAY | ANEWARRAY => {
                 let element = match opcode {
                     NEWARRAY => BasicType::from_array_code(instruction.bytes[1]).map(Class::primitive),
-                    _ => class.resolved_class(instruction.pool_index()),
+                    _ => file.resolved_class(instruction.pool_index()),
                 };
                 let length = self.pop();
                 element.and_then(Class::existing_array_class).map(|class| self.new_array(class, length))
             }
             MULTIANEWARRAY => {
-                class.resolved_class(instruction.pool_index()).filter(|_| instruction.bytes[3] < u8::MAX).map(|class| {
+                file.resolved_class(instruction.pool_index()).filter(|_| instruction.bytes[3] < u8::MAX).map(|class| {
                     let mut operands: Args = (0..instruction.bytes[3]).map(|_| self.pop()).collect();
                     operands.push(self.out.class(class));
                     operands.reverse();
@@ -119,13 +119,13 @@ impl Parser<'_> {
     }
 
     fn pool_constant(&mut self, index: u16) -> Option<Value> {
-        let class = self.scope.method.class;
-        let is_resolved = match class.pool().get(index) {
+        let file = self.scope.method.file;
+        let is_resolved = match file.pool.get(index) {
             Constant::Integer(_) | Constant::Float(_) | Constant::Long(_) | Constant::Double(_) => true,
-            Constant::Class(_) => class.resolved_class(index).is_some(),
-            _ => class.resolved_constant(index).is_some(),
+            Constant::Class(_) => file.resolved_class(index).is_some(),
+            _ => file.resolved_constant(index).is_some(),
         };
-        let (basic, value) = is_resolved.then(|| class.load_constant(self.thread, index))?.ok()?;
+        let (basic, value) = is_resolved.then(|| file.load_constant(self.thread, index))?.ok()?;
         Some(match value {
             vmd_runtime::Value::Object(object) => self.out.object(object),
             // SAFETY: it is no reference.
@@ -165,7 +165,7 @@ impl Parser<'_> {
     /// The field, unless the instruction has yet to resolve it or would fail to link.
     fn linked_field(&mut self, instruction: Instruction) -> Option<FieldRef> {
         let (method, opcode) = (self.scope.method, instruction.opcode);
-        let field = method.class.resolved_field(instruction.pool_index())?;
+        let field = method.file.resolved_field(instruction.pool_index())?;
         let initializes = method.class == field.class && method.name.starts_with(b"<");
         let may_write = !field.is(access::FINAL) || initializes || self.profile().has_run(instruction.bci);
         let links = field.is_static() == (opcode <= PUTSTATIC) && (may_write || matches!(opcode, GETSTATIC | GETFIELD));

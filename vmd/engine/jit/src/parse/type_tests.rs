@@ -55,7 +55,7 @@ impl Parser<'_> {
     pub(super) fn type_test(&mut self, instruction: Instruction) -> Result<()> {
         let (object, is_cast) = (self.pop(), instruction.opcode == CHECKCAST);
         let (mut seen, if_null) = (self.receivers(object), if is_cast { object } else { self.out.int(0) });
-        let Some(target) = self.scope.method.class.resolved_class(instruction.pool_index()) else {
+        let Some(target) = self.scope.method.file.resolved_class(instruction.pool_index()) else {
             // The class is resolved only for an object.
             let is_null = self.out.compare_with(object, Relation::Eq, 0);
             self.guard(is_null, Reason::Unreached);

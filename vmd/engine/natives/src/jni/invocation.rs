@@ -1,6 +1,7 @@
 //! The invocation interface: `JavaVM*`, and threads that C code attaches.
 
 use super::{ERROR, OK};
+use crate::agents;
 use std::ffi::c_void;
 use std::ops::ControlFlow;
 use vmd_runtime::foreign::{CText, JObject};
@@ -15,7 +16,7 @@ const VERSIONS: [i32; 7] = [0x1_0001, 0x1_0002, 0x1_0004, 0x1_0006, 0x1_0008, 0x
 /// Where the caller wants the `JNIEnv*`.
 type EnvironmentOut<'a> = &'a mut Option<&'static Thread>;
 type Attach = extern "C" fn(JavaVm, EnvironmentOut, Option<&AttachArguments>) -> i32;
-type JavaVm = &'static &'static Interface;
+pub type JavaVm = &'static &'static Interface;
 
 #[repr(C)]
 pub struct Interface {
@@ -23,11 +24,11 @@ pub struct Interface {
     destroy: extern "C" fn(JavaVm) -> i32,
     attach: Attach,
     detach: extern "C" fn(JavaVm) -> i32,
-    environment: extern "C" fn(JavaVm, EnvironmentOut, i32) -> i32,
+    environment: extern "C" fn(JavaVm, &mut *const c_void, i32) -> i32,
     attach_daemon: Attach,
 }
 
-static JAVA_VM: &Interface = &Interface {
+pub static JAVA_VM: &Interface = &Interface {
     reserved: [0; 3],
     destroy,
     attach: attach::<false>,
@@ -57,11 +58,16 @@ pub extern "C" fn java_vm(_: &Thread, out: *mut JavaVm) -> i32 {
     OK
 }
 
-extern "C" fn environment(_: JavaVm, out: EnvironmentOut, version: i32) -> i32 {
-    *out = Thread::try_current().filter(|_| is_supported_version(version));
+extern "C" fn environment(_: JavaVm, out: &mut *const c_void, version: i32) -> i32 {
+    if agents::is_tool_version(version) {
+        *out = agents::create_environment();
+        return OK;
+    }
+    let thread = Thread::try_current().filter(|_| is_supported_version(version));
+    *out = thread.map_or(std::ptr::null(), |thread| std::ptr::from_ref(thread).cast());
     match Thread::try_current() {
         None => DETACHED,
-        Some(_) if out.is_none() => WRONG_VERSION,
+        Some(_) if thread.is_none() => WRONG_VERSION,
         Some(_) => OK,
     }
 }

@@ -10,7 +10,7 @@ mod objects;
 mod references;
 mod strings;
 
-pub use invocation::is_supported_version;
+pub use invocation::{JAVA_VM, JavaVm, is_supported_version};
 pub use objects::{allocate_instance, new_direct_buffer};
 pub use references::keeping_local_frames;
 
@@ -65,7 +65,7 @@ fn report_copy(is_copy: Option<&mut u8>, copied: bool) {
 }
 
 /// A copy of `items` on the C heap, followed by a zero item.
-fn copy_for_c<T: Copy>(items: &[T]) -> *mut T {
+pub fn copy_for_c<T: Copy>(items: &[T]) -> *mut T {
     // SAFETY: the block has room for the items and one more.
     unsafe {
         let copy = libc::malloc(size_of_val(items) + size_of::<T>()).cast::<T>();

@@ -61,7 +61,7 @@ pub fn field_of(thread: &Thread, object: Handle) -> FieldRef {
 
 /// A new `Method`, or for `<init>` a `Constructor`.
 pub fn method_object(thread: &Thread, method: MethodRef) -> Result<Handle> {
-    let (class, attributes) = (method.class, method.attributes);
+    let (class, attributes) = (method.class, method.original().attributes);
     let fields = if method.is_constructor() { &CONSTRUCTOR } else { &METHOD };
     let load = |descriptor| class.loader.load_type(thread, descriptor);
     let parameters: Vec<_> = descriptor::parameters(method.descriptor).map(load).collect::<Result<_>>()?;

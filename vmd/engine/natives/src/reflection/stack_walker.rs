@@ -125,6 +125,6 @@ pub fn fill_element(thread: &Thread, element: Handle, info: Handle) -> Result<()
         thread,
         element,
         method,
-        method.declared_code().and_then(|code| code.line_at(method.class.pool(), bci)),
+        method.declared_code().and_then(|code| code.line_at(&method.file.pool, bci)),
     )
 }

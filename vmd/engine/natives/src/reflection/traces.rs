@@ -16,7 +16,7 @@ pub fn fill_element(thread: &Thread, element: Handle, method: MethodRef, line: O
     element.set_object(&fields::HOLDER, Some(class.mirror()));
     element.set_object(&fields::CLASS_NAME, Some(classes::name(thread, class)?));
     element.set_object(&fields::METHOD_NAME, intern(Some(method.name))?);
-    element.set_object(&fields::FILE_NAME, intern(class.source_file())?);
+    element.set_object(&fields::FILE_NAME, intern(method.file.source_file())?);
     let loader_name = class.loader.object(thread).and_then(|loader| loader.object(thread, &jdk::loader::NAME));
     element.set_object(&fields::LOADER_NAME, loader_name);
     if let Some(module) = &class.module().name {
@@ -76,7 +76,7 @@ pub fn null_pointer_message(thread: &Thread, exception: Handle) -> Result<Option
     let origin = backtrace::origin(thread, exception).filter(|_| flags::SHOW_CODE_DETAILS_IN_EXCEPTION_MESSAGES.get());
     let message = origin.and_then(|(method, bci)| {
         let (code, bci) = (method.declared_code()?, method.body()?.original_bci(bci));
-        null_messages::describe(method.class.pool(), &code, method.descriptor, method.is_static(), bci)
+        null_messages::describe(&method.file.pool, &code, method.descriptor, method.is_static(), bci)
     });
     message.map(|message| strings::from_str(thread, &message)).transpose()
 }

@@ -117,7 +117,7 @@ impl Class {
         let all_interfaces = all_interfaces(&blueprint);
         let itself = (blueprint.access & access::INTERFACE != 0).then_some(block as usize as u32);
         let parent = blueprint.super_class;
-        metaspace::charge(blueprint.file.as_ref().map_or(0, File::owned_bytes));
+        blueprint.file.iter_mut().for_each(|file| file.class = block as usize as u32);
         let class = Class {
             is_permanent: blueprint.shape.is_permanent(),
             shape: blueprint.shape,
@@ -141,11 +141,12 @@ impl Class {
             component: blueprint.component,
             methods: &[],
             fields: &[],
-            // SAFETY: the bytes stay in place when the file moves into the class, and live as long as it does.
-            file_bytes: blueprint.file.as_ref().map_or(&[], |file| unsafe { &*ptr::from_ref(&*file.bytes) }),
+            file_bytes: blueprint.file.as_ref().map_or(&[], |file| file.bytes),
             file: blueprint.file,
             subtypes: Default::default(),
-            resolved: Default::default(),
+            constant_count: Default::default(),
+            versions: Default::default(),
+            own_origin: Default::default(),
             nest_host: Default::default(),
             listed: std::sync::Once::new(),
             array_class: Default::default(),
@@ -162,7 +163,7 @@ impl Class {
             record.write(class);
             let class = metaspace::at::<Class>(block as usize as u32);
             for (index, member) in members.methods.iter().enumerate() {
-                methods.add(index).write(Method::new(class, index as u16, member, None));
+                methods.add(index).write(Method::new(class.first_file(), index as u16, member, None));
             }
             for (index, (member, &offset)) in members.fields.iter().zip(members.field_offsets).enumerate() {
                 let Member { access, name, descriptor, attributes } = *member;
@@ -198,7 +199,6 @@ impl Class {
         // SAFETY: by the contract; `build` made the block.
         unsafe {
             let bytes = (*class).block_bytes;
-            metaspace::refund((*class).file.as_ref().map_or(0, File::owned_bytes));
             let methods = (*class).methods;
             ptr::slice_from_raw_parts_mut(methods.as_ptr() as usize as *mut Method, methods.len()).drop_in_place();
             (class as usize as *mut Class).drop_in_place();

@@ -4,7 +4,7 @@ use super::{ClassRef, Definition, Package};
 use crate::options::Options;
 use crate::{Result, Thread, mutf8, vm};
 use jimage_rs::JImage;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use std::borrow::Cow;
 use std::fs;
 use std::io::Read;
@@ -37,7 +37,7 @@ impl Entry {
 pub(crate) struct BootPath {
     image: JImage,
     patches: Vec<(String, Vec<Entry>)>,
-    appended: Vec<Entry>,
+    appended: RwLock<Vec<Entry>>,
 }
 
 impl BootPath {
@@ -46,8 +46,12 @@ impl BootPath {
         Ok(BootPath {
             image: JImage::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?,
             patches: options.module_patches.iter().map(|(name, paths)| (name.clone(), Entry::all(paths))).collect(),
-            appended: Entry::all(&options.boot_class_path_append),
+            appended: Entry::all(&options.boot_class_path_append).into(),
         })
+    }
+
+    pub fn append(&self, path: PathBuf) {
+        self.appended.write().extend(Entry::all(&[path]));
     }
 
     /// The class file, and where it came from.
@@ -61,7 +65,7 @@ impl BootPath {
             None if vm().java_base.is_bound() => vm().boot_loader.unnamed_module(),
             None => vm().java_base,
         };
-        let Some(module) = module.name.as_ref().map(|name| &name.name) else { return search(&self.appended) };
+        let Some(module) = module.name.as_ref().map(|name| &name.name) else { return search(&self.appended.read()) };
         self.patches.iter().filter(|(patched, _)| patched == module).find_map(|(_, entries)| search(entries)).or_else(
             || {
                 let bytes = self.image.find_resource(&format!("/{module}/{file}")).ok()??;

@@ -3,6 +3,7 @@
 use super::block::{Blueprint, Members};
 use super::{Class, ClassRef, File, Loader, Package, layout};
 use crate::jdk::{self, loader as fields};
+use crate::natives::{Occasion, Transformation};
 use crate::{Handle, Name, Result, Thread, flags, gc, java, linking, mutf8, vm};
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
@@ -81,13 +82,14 @@ impl Loader {
     pub(super) fn define_or_share(
         &'static self,
         thread: &Thread,
-        definition: Definition,
+        mut definition: Definition,
         share: bool,
     ) -> Result<ClassRef> {
         let Definition { source, protection_domain, class_data, hidden, .. } = definition;
+        let untransformed = if hidden.is_none() { self.transform(thread, &mut definition) } else { None };
         // Methods take about as much again as the file itself.
         gc::reserve_metaspace(thread, definition.bytes.len() * 2)?;
-        let class = self.derive(thread, definition)?;
+        let class = self.derive(thread, definition, untransformed)?;
         let existing = self.find_loaded(class.name);
         let accepted = match existing {
             Some(_) if share => Ok(()),
@@ -107,7 +109,10 @@ impl Loader {
             class.mirror().set_object(&jdk::mirror::PROTECTION_DOMAIN, protection_domain);
             class.mirror().set_object(&jdk::mirror::CLASS_DATA, class_data);
         }
-        class.package.origin.get_or_init(|| source.unwrap_or_default().into());
+        let origin = source.unwrap_or_default();
+        if class.package.origin.get_or_init(|| origin.into()) != origin {
+            class.own_origin.get_or_init(|| origin.into());
+        }
         let published = match hidden {
             Some(hidden) => self.adopt_hidden(thread, class, hidden).map(|()| class)?,
             None => self.publish(thread, class)?,
@@ -118,6 +123,17 @@ impl Loader {
             return self.throw_duplicate(thread, class);
         }
         Ok(published)
+    }
+
+    /// Lets agents change the bytes. Gives those that a retransformation starts from, if they are others.
+    fn transform(&'static self, thread: &Thread, definition: &mut Definition) -> Option<Vec<u8>> {
+        let Definition { name, protection_domain, ref bytes, .. } = *definition;
+        let subject = Transformation { occasion: Occasion::Load, loader: self, name, protection_domain, bytes };
+        let transformed = vm().natives.transform(thread, &subject);
+        if let Some(bytes) = transformed.bytes {
+            definition.bytes = bytes.into();
+        }
+        transformed.untransformed
     }
 
     fn publish(&'static self, thread: &Thread, class: ClassRef) -> Result<ClassRef> {
@@ -182,7 +198,12 @@ impl Loader {
         self.add_package(Package::name_of(class_name), if early { vm().java_base } else { self.unnamed_module() })
     }
 
-    fn derive(&'static self, thread: &Thread, definition: Definition) -> Result<ClassRef> {
+    fn derive(
+        &'static self,
+        thread: &Thread,
+        definition: Definition,
+        untransformed: Option<Vec<u8>>,
+    ) -> Result<ClassRef> {
         // SAFETY: the bytes do not move when their owner moves into the class, and no borrower outlives that.
         let bytes: &'static [u8] = unsafe { &*std::ptr::from_ref(&*definition.bytes) };
         let mut file = self.parse(thread, bytes, &definition)?;
@@ -216,7 +237,7 @@ impl Loader {
         // SAFETY: `build` reads the name before it replaces the box.
         let name: Name = owned_name.as_deref().map_or(file.name, |name| unsafe { &*std::ptr::from_ref(name) });
         let has_finalizer = has_finalizer(&file, super_class);
-        let ClassFile { pool, attributes, major, minor, this_class, .. } = file;
+        let (methods, fields) = (std::mem::take(&mut file.methods), std::mem::take(&mut file.fields));
         let blueprint = Blueprint {
             shape: Shape::instance(kind, layout.extent.instance_size as usize, &layout.references, permanent),
             name,
@@ -228,13 +249,13 @@ impl Loader {
             interfaces,
             component: None,
             primitive: None,
-            file: Some(File { pool, attributes, major, minor, this_class, bytes: definition.bytes }),
+            // SAFETY: the other borrowers are the class and its members.
+            file: Some(unsafe { File::new(file, definition.bytes, untransformed) }),
             extent: layout.extent,
             is_hidden,
             has_finalizer,
         };
-        let members =
-            Members { methods: &file.methods, fields: &file.fields, field_offsets: &layout.offsets, declared_fields };
+        let members = Members { methods: &methods, fields: &fields, field_offsets: &layout.offsets, declared_fields };
         Class::build(thread, blueprint, &members)
     }
 }

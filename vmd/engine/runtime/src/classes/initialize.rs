@@ -108,7 +108,7 @@ impl Class {
                 State::Failed => {
                     drop(guard);
                     let message = format!("Could not initialize class {self:?}");
-                    let cause = self.remembered(thread, linking::Key::Initialization);
+                    let cause = self.first_file().remembered(thread, linking::Key::Initialization);
                     return thread.throw_caused(java::NO_CLASS_DEF_FOUND, Some(&message), cause);
                 }
                 State::Initializing => {
@@ -188,6 +188,6 @@ impl Class {
         let summary = thread.new_throwable(java::EXCEPTION_IN_INITIALIZER, Some(&message), None)?;
         summary.set_object(&jdk::throwable::BACKTRACE, exception.object(thread, &jdk::throwable::BACKTRACE));
         summary.set(&jdk::throwable::DEPTH, exception.get::<i32>(&jdk::throwable::DEPTH));
-        self.remember(thread, linking::Key::Initialization, summary).map(drop)
+        self.first_file().remember(thread, linking::Key::Initialization, summary).map(drop)
     }
 }

@@ -1,5 +1,6 @@
 //! Methods, and what the interpreter keeps for those that have run.
 
+use super::File;
 use crate::natives::Native;
 use crate::{ClassRef, Name, compiled, metaspace, mutf8};
 use parking_lot::Mutex;
@@ -7,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 use vmd_classfile::slots::{SlotKind, SlotMaps};
 use vmd_classfile::subroutines::{self, Inlined};
 use vmd_classfile::{Attributes, BasicType, Code, Member, access, descriptor};
@@ -36,13 +37,21 @@ pub struct Method {
     /// Counted by the interpreter without synchronisation, so only roughly.
     pub invocations: AtomicU32,
     pub back_edges: AtomicU32,
+    /// The addresses of an original's other [versions](super::versions), or 0.
+    pub(crate) successor: AtomicU32,
+    pub(super) twin: AtomicU32,
     pub class: ClassRef,
+    /// The one that this version came from, whose constant pool its code uses.
+    pub file: &'static File,
     pub access: u16,
     /// With the receiver; longs and doubles count twice.
     pub argument_slots: u16,
     pub vtable_index: u16,
-    /// The position in `class.methods`.
+    /// The position of the original in `class.methods`.
     pub index: u16,
+    /// The position among the methods of `file`.
+    pub(crate) position: u16,
+    pub(crate) times_callees: AtomicBool,
     pub(super) signature_hash: u32,
     pub return_type: BasicType,
     pub linker: Option<Linker>,
@@ -104,7 +113,7 @@ const DONT_INLINE: u8 = 16;
 const LAMBDA_FORM: u8 = 32;
 
 impl Method {
-    pub(crate) fn new(class: ClassRef, index: u16, member: &Member<'static>, linker: Option<Linker>) -> Method {
+    pub(crate) fn new(file: &'static File, index: u16, member: &Member<'static>, linker: Option<Linker>) -> Method {
         let receiver = usize::from(member.access & access::STATIC == 0);
         Method {
             entry: AtomicUsize::new(compiled::interpreter_entry()),
@@ -113,11 +122,16 @@ impl Method {
             frame_slots: AtomicU32::default(),
             invocations: AtomicU32::default(),
             back_edges: AtomicU32::default(),
-            class,
+            successor: AtomicU32::default(),
+            twin: AtomicU32::default(),
+            class: file.class(),
+            file,
             access: member.access,
             argument_slots: (descriptor::parameter_slots(member.descriptor) + receiver) as u16,
             vtable_index: super::NO_VTABLE_INDEX,
             index,
+            position: index,
+            times_callees: AtomicBool::default(),
             signature_hash: signature_hash(member.name, member.descriptor),
             return_type: descriptor::return_type(member.descriptor),
             linker,
@@ -128,6 +142,15 @@ impl Method {
             body: OnceLock::new(),
             native: Native::default(),
             compilation: compiled::MethodState::default(),
+        }
+    }
+
+    /// The same code, with nothing of its own yet: no cells, profile or compiled code.
+    pub(super) fn copy(&self) -> Method {
+        let Method { access, name, descriptor, attributes, position, .. } = *self;
+        Method {
+            position,
+            ..Method::new(self.file, self.index, &Member { access, name, descriptor, attributes }, None)
         }
     }
 
@@ -180,7 +203,7 @@ impl Method {
 
     /// The code as the class file has it.
     pub fn declared_code(&self) -> Option<Code<'static>> {
-        Code::read(self.attributes.find(self.class.pool(), b"Code")?)
+        Code::read(self.attributes.find(&self.file.pool, b"Code")?)
     }
 
     /// `None` for native and abstract methods. The class must be linked.
@@ -189,15 +212,18 @@ impl Method {
             return Some(body);
         }
         let declared = self.declared_code()?;
-        let may_have_subroutines = self.class.file.as_ref()?.major <= 50;
+        let may_have_subroutines = self.file.major <= 50;
         let inlined = match may_have_subroutines && subroutines::uses_subroutines(&declared) {
-            true => Some(Box::new(subroutines::inline(self.class.pool(), &declared).ok()?)),
+            true => Some(Box::new(subroutines::inline(&self.file.pool, &declared).ok()?)),
             false => None,
         };
         // SAFETY: the box lives, unmoved, in the same body as the code that borrows from it.
         let code = inlined.as_deref().map_or(declared, |inlined| unsafe { &*std::ptr::from_ref(inlined) }.code());
         let cells: Box<[AtomicU32]> = code.bytes.iter().map(|_| AtomicU32::new(0)).collect();
         metaspace::charge(size_of_val(&*cells));
+        if self.times_callees() {
+            crate::interpreter::start_timing(&code, &cells);
+        }
         let body = Body { code, cells, inlined, slot_maps: OnceLock::new(), references: Mutex::default() };
         Some(self.body.get_or_init(|| Box::new(body)))
     }
@@ -235,8 +261,7 @@ impl Method {
     /// What each slot holds at each instruction of the body.
     pub fn slot_maps(&self) -> &SlotMaps {
         let body = self.body().expect("only methods with code have slots");
-        body.slot_maps
-            .get_or_init(|| SlotMaps::compute(self.class.pool(), &body.code, self.descriptor, self.is_static()))
+        body.slot_maps.get_or_init(|| SlotMaps::compute(&self.file.pool, &body.code, self.descriptor, self.is_static()))
     }
 
     pub(crate) fn references_at(&self, bci: usize) -> &References {
@@ -255,7 +280,7 @@ impl Method {
 
     /// The source line of the body's instruction at `bci`.
     pub fn line_at(&self, bci: usize) -> Option<u16> {
-        self.declared_code()?.line_at(self.class.pool(), self.body()?.original_bci(bci))
+        self.declared_code()?.line_at(&self.file.pool, self.body()?.original_bci(bci))
     }
 
     fn annotated(&self, bit: u8) -> bool {
@@ -263,7 +288,7 @@ impl Method {
         if bits == 0 {
             bits = EXAMINED;
             if self.class.loader.is_privileged() {
-                for name in self.attributes.annotation_types(self.class.pool()) {
+                for name in self.attributes.annotation_types(&self.file.pool) {
                     bits |= match name {
                         b"Ljdk/internal/reflect/CallerSensitive;" => CALLER_SENSITIVE,
                         b"Ljdk/internal/vm/annotation/Hidden;" => HIDDEN,

@@ -12,10 +12,12 @@
 mod arrays;
 mod block;
 mod boot_path;
+mod compatibility;
 mod constraints;
 mod define;
 mod dispatch;
 mod field;
+mod file;
 mod initialize;
 mod layout;
 mod loader;
@@ -23,8 +25,10 @@ mod method;
 mod mirror;
 mod modules;
 mod nest;
+mod redefine;
 mod unload;
 mod verification;
+pub(crate) mod versions;
 
 pub(crate) use arrays::create_primitives;
 pub(crate) use boot_path::BootPath;
@@ -32,21 +36,21 @@ pub(crate) use constraints::Constraints;
 pub use define::{Definition, Hidden};
 pub use dispatch::{Itable, NO_VTABLE_INDEX};
 pub use field::Field;
+pub use file::File;
 pub(crate) use initialize::InitializationLock;
 pub use loader::Loader;
 pub use method::{Body, Linker, Method};
 pub(crate) use mirror::create_early_mirrors;
 pub use modules::{Audience, Module, ModuleName, Package};
+pub use redefine::{Objection, Refusal, Replacement, Verify, redefine};
 pub(crate) use unload::unload_dead;
 
-use crate::linking::Resolved;
 use crate::{Name, mutf8};
 use parking_lot::Mutex;
-use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU8, AtomicU32};
-use vmd_classfile::{Attributes, BasicType, ConstantPool, access, descriptor};
+use vmd_classfile::{BasicType, ConstantPool, access, descriptor};
 use vmd_heap::{ObjRef, Shape};
 
 pub type ClassRef = &'static Class;
@@ -86,25 +90,6 @@ pub enum State {
     Initialized,
 }
 
-/// What a class keeps of its class file.
-pub struct File {
-    pub pool: ConstantPool<'static>,
-    pub attributes: Attributes<'static>,
-    pub major: u16,
-    pub minor: u16,
-    /// The pool index of the class itself.
-    pub this_class: u16,
-    /// Everything above, and every name in the class, borrows from this.
-    pub bytes: Cow<'static, [u8]>,
-}
-
-impl File {
-    /// What counts as metaspace. The JDK's own files are read where its image is mapped, which all processes share.
-    fn owned_bytes(&self) -> usize {
-        if let Cow::Owned(bytes) = &self.bytes { bytes.len() } else { 0 }
-    }
-}
-
 #[repr(C)]
 pub struct Class {
     pub shape: Shape,
@@ -139,13 +124,17 @@ pub struct Class {
     pub methods: &'static [Method],
     /// The declared fields in class file order, then the injected ones.
     pub fields: &'static [Field],
-    /// `None` for arrays and primitives.
+    /// The one that it was defined from. `None` for arrays and primitives.
     pub file: Option<File>,
     /// The bytes of `file`, where a reader outside the process can find them.
     pub(crate) file_bytes: &'static [u8],
     /// Linked classes that name this one as superclass or as a direct interface.
     pub subtypes: Mutex<Vec<ClassRef>>,
-    pub(crate) resolved: Resolved,
+    /// How many objects its code keeps. Also guards the array of them against growing.
+    pub(crate) constant_count: Mutex<u32>,
+    versions: Mutex<versions::Versions>,
+    /// Set if it came from elsewhere than the first class of its package.
+    own_origin: OnceLock<String>,
     pub(crate) nest_host: OnceLock<ClassRef>,
     /// Guards its entry in its supertypes' `subtypes`.
     listed: std::sync::Once,
@@ -240,9 +229,9 @@ impl Class {
         self.package.module
     }
 
-    /// The constant pool of a class that came from a class file.
+    /// The constant pool of the [first file](Class::first_file). Code must use that of its method's own file.
     pub fn pool(&self) -> &ConstantPool<'static> {
-        &self.file.as_ref().expect("only classes from class files have a constant pool").pool
+        &self.first_file().pool
     }
 
     /// What `Class.getName` returns.
@@ -271,8 +260,9 @@ impl Class {
         }
     }
 
-    pub fn source_file(&self) -> Option<Name> {
-        self.file.as_ref().and_then(|file| file.attributes.source_file(&file.pool))
+    /// A URL or a path, as its loader gave it; empty if that gave none.
+    pub fn origin(&self) -> &str {
+        self.own_origin.get().or(self.package.origin.get()).map_or("", String::as_str)
     }
 
     /// This class, then each superclass.

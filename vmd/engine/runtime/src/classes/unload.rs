@@ -29,7 +29,7 @@ pub(crate) fn unload_dead(world: &World) {
     let addresses: FxHashSet<u32> = classes.iter().map(|class| class.address()).collect();
     for class in vm.classes.lock().iter() {
         class.subtypes.lock().retain(|subtype| !class_is_dead(subtype));
-        class.methods.iter().for_each(|method| interpreter::forget_classes(method, &addresses));
+        class.method_versions().for_each(|method| interpreter::forget_classes(method, &addresses));
     }
     for class in classes.iter().filter(|class| class.file.is_some()) {
         vm.class_counts.unloaded.fetch_add(1, Relaxed);

@@ -4,8 +4,8 @@ use super::{Class, ClassRef};
 use crate::{Result, Thread, Thrown, vm};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
-use vmd_classfile::Checks;
 use vmd_classfile::verify::{self, Classes};
+use vmd_classfile::{Checks, ClassFile};
 
 struct Surroundings<'a> {
     thread: &'a Thread,
@@ -51,13 +51,22 @@ impl Classes for Surroundings<'_> {
 }
 
 impl Class {
+    pub(super) fn is_verified_when_linked(&self) -> bool {
+        self.file.is_some() && self.loader.verifies() && !self.is_magic_accessor
+    }
+
     pub(super) fn verify(&'static self, thread: &Thread) -> Result<()> {
-        let Some(file) = self.file.as_ref().filter(|_| self.loader.verifies() && !self.is_magic_accessor) else {
+        if !self.is_verified_when_linked() {
             return Ok(());
-        };
+        }
+        let parsed = vmd_classfile::parse(self.first_file().bytes, Checks::Trusted);
+        self.verify_file(thread, &parsed.expect("it was parsed when it was defined"))
+    }
+
+    /// `parsed` has this class's supertypes and members.
+    pub(super) fn verify_file(&'static self, thread: &Thread, parsed: &ClassFile) -> Result<()> {
         let started = Instant::now();
-        let parsed = vmd_classfile::parse(&file.bytes, Checks::Trusted).expect("it was parsed when it was defined");
-        let verdict = verify::verify(&parsed, &mut Surroundings { thread, current: self, current_name: parsed.name });
+        let verdict = verify::verify(parsed, &mut Surroundings { thread, current: self, current_name: parsed.name });
         vm().class_counts.nanos.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
         verdict.or_else(|error| match error {
             verify::Error::Rejected(error) => thread.throw_format_error(&error),

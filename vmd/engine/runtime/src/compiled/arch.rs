@@ -92,6 +92,23 @@ macro_rules! call_stub {
 call_stub!(call_runtime, exits::call);
 call_stub!(select_and_call, exits::select_and_call);
 
+/// The entry of a method that has been redefined.
+#[unsafe(naked)]
+pub unsafe extern "sysv64" fn call_successor() {
+    naked_asm!(
+        "mov edi, [rdi + {successor}]; jmp [rdi + {entry}]",
+        successor = const offset_of!(Method, successor),
+        entry = const offset_of!(Method, entry),
+    )
+}
+
+/// The entry of a probed method. It differs from [`call_runtime`] only in its address, which tells the interpreter
+/// not to run the method itself.
+#[unsafe(naked)]
+pub unsafe extern "sysv64" fn call_probed() {
+    naked_asm!("jmp {runtime}", runtime = sym call_runtime)
+}
+
 /// Probes the receiver's [`Itable`](crate::classes::Itable).
 #[unsafe(naked)]
 unsafe extern "sysv64" fn interface_call() {

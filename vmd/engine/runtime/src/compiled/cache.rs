@@ -49,6 +49,8 @@ pub enum InstallError {
     CacheFull,
     /// Two calls return to places too close together to be overwritten.
     Unpatchable,
+    /// The method, or one that it calls, was redefined or probed during the compilation.
+    Stale,
 }
 
 static CACHE: OnceLock<Cache> = OnceLock::new();
@@ -141,6 +143,17 @@ impl Contents {
         code.unit.log(id, "made not entrant");
     }
 
+    /// The world is stopped.
+    fn invalidate(&mut self, cache: &Cache, id: CodeId) {
+        self.retire(id);
+        let Some(code) = self.all.get(&id).filter(|code| !code.is_invalid.swap(true, Relaxed)) else { return };
+        let stub = near_stub(&cache.memory, Stub::Invalidated);
+        for site in code.tables.sites.iter().filter(|site| site.request.returns()) {
+            // SAFETY: every frame of the code is in a call, nobody enters it, and `install` checked the room.
+            unsafe { arch::write_call(code.start + site.return_offset as usize, stub) };
+        }
+    }
+
     /// Frees the retired code that has no frames. Every stack has just been walked.
     fn sweep(&mut self, cache: &Cache) {
         for id in self.retired.extract_if(.., |id| !self.all[id].has_frames.load(Relaxed)).collect::<Vec<_>>() {
@@ -162,6 +175,8 @@ pub fn install(id: CodeId, unit: Unit, assembly: &mut Assembly, roots: &mut Root
     let returns = || assembly.tables.sites.iter().filter(|site| site.request.returns()).map(|site| site.return_offset);
     if returns().zip(returns().skip(1)).any(|(one, next)| ((next - one) as usize) < arch::CALL_BYTES) {
         return Err(InstallError::Unpatchable);
+    } else if assembly.tables.are_stale() || unit.loop_bci.is_none() && unit.method.is_diverted() {
+        return Err(InstallError::Stale);
     }
     let cache = CACHE.get().ok_or(InstallError::CacheFull)?;
     let mut contents = cache.contents.lock();
@@ -230,22 +245,27 @@ pub fn invalidate(thread: &Thread, ids: &[CodeId]) {
         return;
     }
     thread.stop_the_world("Deoptimize", |_| {
-        with_contents(|cache, contents| {
-            ids.iter().for_each(|&id| contents.retire(id));
-            let valid =
-                ids.iter().filter_map(|id| contents.all.get(id)).filter(|code| !code.is_invalid.swap(true, Relaxed));
-            for code in valid {
-                for site in code.tables.sites.iter().filter(|site| site.request.returns()) {
-                    // SAFETY: every frame of the code is in a call, nobody enters it, and `install` checked the room.
-                    unsafe {
-                        arch::write_call(
-                            code.start + site.return_offset as usize,
-                            near_stub(&cache.memory, Stub::Invalidated),
-                        )
-                    };
-                }
+        with_contents(|cache, contents| ids.iter().for_each(|&id| contents.invalidate(cache, id)));
+    });
+}
+
+/// Some methods have been redefined, probed or released. Frames of their own code go on in it, but no frame may go on
+/// in code that inlined them.
+pub(crate) fn drop_stale_code(_: &World) {
+    with_contents(|cache, contents| {
+        let valid = contents.all.values().filter(|code| !code.is_invalid.load(Relaxed));
+        for (id, unit, is_stale) in valid.map(|code| (code.id, code.unit, code.tables.are_stale())).collect::<Vec<_>>()
+        {
+            if is_stale {
+                contents.invalidate(cache, id);
+            } else if unit.loop_bci.is_none() && !unit.method.is_in_force() {
+                contents.retire(id);
+            } else {
+                continue;
             }
-        });
+            // No guess of the compiler's has failed, so this does not count towards giving up on the method.
+            unit.method.compilation.compilations.store(0, Relaxed);
+        }
     });
 }
 

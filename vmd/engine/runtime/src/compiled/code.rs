@@ -140,9 +140,17 @@ pub struct Tables {
     pub words: Vec<u64>,
     pub traps: Vec<Trap>,
     pub positions: super::Positions,
+    /// Methods that might have been inlined if they had not been probed.
+    pub probed_callees: Vec<MethodRef>,
 }
 
 impl Tables {
+    /// Whether a method has been redefined, probed or released since the compiler chose how to call it.
+    pub(super) fn are_stale(&self) -> bool {
+        self.positions.inlinings.iter().any(|inlining| !inlining.method.is_in_force())
+            || self.probed_callees.iter().any(|callee| !callee.is_probed())
+    }
+
     pub(super) fn shrink(&mut self) {
         self.sites.shrink_to_fit();
         self.scopes.shrink_to_fit();

@@ -17,10 +17,10 @@ mod roots;
 mod stack;
 
 pub(crate) use builtins::install_builtins;
-pub(crate) use cache::after_collection;
 pub use cache::{
     InstallError, contains, evict, install, invalidate, is_valid, loop_entry, reserve, retire, valid_code,
 };
+pub(crate) use cache::{after_collection, drop_stale_code};
 pub use code::*;
 pub(crate) use outline::outline;
 pub use perf_map::write_perf_map;
@@ -109,6 +109,16 @@ pub fn interpreter_entry() -> usize {
     arch::call_runtime as *const () as usize
 }
 
+/// The `entry` of a method whose own code, if it had any, has been retired.
+pub(crate) fn entry_without_code(method: &Method) -> usize {
+    match (method.is_probed(), method.is_diverted()) {
+        (true, _) => arch::call_probed as *const () as usize,
+        (false, true) => arch::call_successor as *const () as usize,
+        (false, false) => interpreter_entry(),
+    }
+}
+
+/// Also true of a diverted method, whose entry passes calls on.
 #[inline(always)]
 pub fn has_code(method: &Method) -> bool {
     method.entry.load(Acquire) != interpreter_entry()

@@ -133,7 +133,7 @@ impl Thread {
         let paragraphs = std::iter::successors(Some(throwable), cause).take(MOST_CAUSES).map(|throwable| {
             let frames = backtrace::frames(self, throwable).into_iter().map(|(method, bci)| {
                 let line = bci.and_then(|bci| method.line_at(bci)).map_or(String::new(), |line| format!(":{line}"));
-                let file = mutf8::text(method.class.source_file().unwrap_or(b"Unknown Source"));
+                let file = mutf8::text(method.file.source_file().unwrap_or(b"Unknown Source"));
                 format!("\n\tat {:?}.{}({file}{line})", method.class, mutf8::text(method.name))
             });
             describe(self, throwable) + &frames.collect::<String>()

@@ -203,6 +203,8 @@ declare_flags! {
     PERF_DISABLE_SHARED_MEM: bool PerfDisableSharedMem = false, product;
     /// Refuse `jstack`, `jmap`, `jinfo` and `jcmd`.
     DISABLE_ATTACH_MECHANISM: bool DisableAttachMechanism = false, product;
+    /// Let tools load Java agents into the running VM.
+    ENABLE_DYNAMIC_AGENT_LOADING: bool EnableDynamicAgentLoading = true, product;
     /// Open the attach socket at start-up instead of on the first request.
     START_ATTACH_LISTENER: bool StartAttachListener = false, product;
     /// Add a class histogram to the thread dump that SIGQUIT prints.

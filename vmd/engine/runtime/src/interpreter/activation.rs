@@ -4,7 +4,7 @@ use super::cell::Cell;
 use super::run::run;
 use crate::calls::{self, Route};
 use crate::frames::{Frame, FrameKind};
-use crate::{Handle, MethodRef, Thread, compiled, java, natives, vm};
+use crate::{Handle, MethodRef, Thread, compiled, java, natives, probes, vm};
 use std::sync::atomic::Ordering::Relaxed;
 use vmd_classfile::{access, descriptor, opcode};
 use vmd_heap::{ObjRef, with_barriers};
@@ -94,6 +94,7 @@ pub(super) unsafe fn call_out(thread: &Thread, method: MethodRef, arguments: *mu
         arguments.write(match calls::route(thread, method, arguments).ok()? {
             Route::Interpret(method) => return Some(method),
             Route::Compiled(method) => compiled::enter(thread, method, arguments),
+            Route::Probed(method) => probes::call(thread, method, arguments),
             Route::Native(method) => natives::call(thread, method, arguments),
         });
     }
@@ -173,7 +174,7 @@ pub fn find_handler(thread: &Thread, method: MethodRef, bci: usize) -> Option<us
     let catches = |index: u16| {
         thread.scope(|| {
             let exception = thread.take_exception().expect("an exception is pending");
-            let caught = method.class.resolve_class(thread, index).map(|class| exception.is_instance_of(class));
+            let caught = method.file.resolve_class(thread, index).map(|class| exception.is_instance_of(class));
             caught.is_ok_and(|caught| thread.throw_object::<()>(exception).is_err() && caught)
         })
     };
@@ -190,6 +191,9 @@ pub(super) fn unwind(thread: &Thread) -> Next {
     unsafe {
         (*frame).sp = base;
         let method = (*frame).method();
+        if method.times_callees() {
+            probes::callee_ends(true);
+        }
         if let Some(handler) = find_handler(thread, method, (*frame).bci()) {
             base.write(ObjRef::to_bits(thread.pending_exception.take()) as u64);
             ((*frame).sp, (*frame).pc) = (base.add(1), method.cells.load(Relaxed).add(handler));
@@ -275,7 +279,7 @@ pub unsafe fn resume(thread: &Thread, frames: &[SuspendedFrame], continuation: C
         }
         if let (Continuation::Returned(result), Some(innermost)) = (continuation, frames.last()) {
             let (frame, call) = (thread.top_frame.get(), call_at(innermost));
-            let named = innermost.method.class.pool().name_and_type_of(u16::from_be_bytes([call[1], call[2]]));
+            let named = innermost.method.file.pool.name_and_type_of(u16::from_be_bytes([call[1], call[2]]));
             let slots = descriptor::return_type(named.expect("a call").1).slots();
             locals.write(result);
             ((*frame).sp, (*frame).pc) = (locals.add(slots), (*frame).pc.add(call.len()));

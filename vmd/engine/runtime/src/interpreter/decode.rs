@@ -1,10 +1,11 @@
 //! An instruction's first execution: resolving what it names, and choosing its quick operation.
 
 use super::cell::{Cell, HAS_RECEIVER, NULL_SEEN, Op, Pc, SIGNED};
-use crate::classes::NO_VTABLE_INDEX;
+use super::timing;
+use crate::classes::{File, NO_VTABLE_INDEX};
 use crate::frames::Frame;
 use crate::linking::{self, CallSite};
-use crate::{Class, ClassRef, FieldRef, MethodRef, Result, Thread, java, jdk, metaspace, mutf8};
+use crate::{Class, ClassRef, FieldRef, MethodRef, Result, Thread, java, jdk, metaspace, mutf8, probes};
 use std::sync::atomic::Ordering::Release;
 use vmd_classfile::opcode::{self as code, Instruction};
 use vmd_classfile::{BasicType, Constant, access};
@@ -13,6 +14,7 @@ struct Decoder<'a> {
     thread: &'a Thread,
     method: MethodRef,
     class: ClassRef,
+    file: &'a File,
     bytes: &'a [u8],
     instruction: Instruction<'a>,
     pc: Pc,
@@ -26,16 +28,23 @@ pub(super) fn decode(thread: &Thread, frame: &Frame) -> Result<Option<Cell>> {
     let method = frame.method();
     let bytes = method.existing_body().expect("it is running").code.bytes;
     let instruction = Instruction::at(bytes, frame.bci()).expect("verified code");
-    let mut decoder =
-        Decoder { thread, method, class: method.class, bytes, instruction, pc: Pc(frame.pc), settled: true };
+    if method.times_callees() {
+        probes::callee_ends(false);
+    }
+    let (class, file) = (method.class, method.file);
+    let mut decoder = Decoder { thread, method, class, file, bytes, instruction, pc: Pc(frame.pc), settled: true };
     if matches!(instruction.opcode, code::CHECKCAST | code::INSTANCEOF) {
         // SAFETY: a cast has an operand.
         if unsafe { frame.sp.sub(1).read() } == 0 && !decoder.resolves_quietly() {
-            decoder.pc.set(0, Op::Unsettled.with(NULL_SEEN).0);
+            decoder.store(Op::Unsettled.with(NULL_SEEN));
             return Ok(None);
         }
     }
-    decoder.publish().map(Some)
+    let cell = decoder.publish()?;
+    if method.times_callees() && timing::is_call(instruction.opcode) {
+        probes::callee_begins(instruction.bci);
+    }
+    Ok(Some(cell))
 }
 
 /// The fields that have operations of their own, in the order of those operations.
@@ -53,8 +62,14 @@ fn field_form(basic_type: BasicType) -> u8 {
 impl Decoder<'_> {
     fn publish(&mut self) -> Result<Cell> {
         let cell = self.choose()?;
-        self.pc.word(0).store(if self.settled { cell } else { Op::Unsettled.plain() }.0, Release);
+        self.store(if self.settled { cell } else { Op::Unsettled.plain() });
         Ok(cell)
+    }
+
+    fn store(&self, cell: Cell) {
+        if !timing::is_timed(self.pc.cell()) {
+            self.pc.word(0).store(cell.0, Release);
+        }
     }
 
     fn length(&self) -> u32 {
@@ -68,8 +83,8 @@ impl Decoder<'_> {
     /// A cast of null must neither load its class nor fail.
     fn resolves_quietly(&self) -> bool {
         let index = self.instruction.pool_index();
-        let loaded = || self.class.pool().class_name(index).and_then(|name| self.class.loader.find_loaded(name));
-        self.class.resolved_class(index).is_some()
+        let loaded = || self.file.pool.class_name(index).and_then(|name| self.class.loader.find_loaded(name));
+        self.file.resolved_class(index).is_some()
             || loaded().is_some_and(|class| linking::can_access_class(self.class, class))
     }
 
@@ -137,7 +152,7 @@ impl Decoder<'_> {
             code::INVOKEVIRTUAL..=code::INVOKEINTERFACE => self.call()?,
             code::INVOKEDYNAMIC => {
                 let site =
-                    self.class.link_call_site(self.thread, self.method, instruction.bci, instruction.pool_index())?;
+                    self.file.link_call_site(self.thread, self.method, instruction.bci, instruction.pool_index())?;
                 self.adapter(site, 0)
             }
             code::NEW => self.instance()?,
@@ -156,16 +171,16 @@ impl Decoder<'_> {
     }
 
     fn named_class(&self) -> Result<ClassRef> {
-        self.class.resolve_class(self.thread, self.instruction.pool_index())
+        self.file.resolve_class(self.thread, self.instruction.pool_index())
     }
 
     fn constant(&self) -> Result<Cell> {
         let index = self.instruction.pool_index();
-        let (basic_type, value) = self.class.load_constant(self.thread, index)?;
-        let (op, bits) = match self.class.pool().get(index) {
+        let (basic_type, value) = self.file.load_constant(self.thread, index)?;
+        let (op, bits) = match self.file.pool.get(index) {
             Constant::Class(_) => (Op::LdcClass, self.named_class()?.address().into()),
             _ if basic_type == BasicType::Reference => {
-                (Op::LdcObject, self.class.resolve_constant(self.thread, index)?.get().into())
+                (Op::LdcObject, self.file.resolve_constant(self.thread, index)?.get().into())
             }
             // SAFETY: the value is no object.
             _ => (if basic_type.slots() == 2 { Op::LdcPair } else { Op::LdcWord }, unsafe { value.to_slot() }),
@@ -229,7 +244,7 @@ impl Decoder<'_> {
     fn check_field(&self, field: FieldRef, wants_static: bool, writes: bool) -> Result<()> {
         let (class, kind) = (self.class, if wants_static { "static" } else { "non-static" });
         let name = || {
-            let member = class.pool().member(self.instruction.pool_index()).expect("resolved");
+            let member = self.file.pool.member(self.instruction.pool_index()).expect("resolved");
             format!("{}.{}", mutf8::dotted(member.class_name), mutf8::text(field.name))
         };
         if field.is_static() != wants_static {
@@ -238,7 +253,7 @@ impl Decoder<'_> {
             return Ok(());
         }
         let initializer = if wants_static { "<clinit>" } else { "<init>" };
-        let is_modern = class.file.as_ref().is_some_and(|file| file.major >= 53);
+        let is_modern = self.file.major >= 53;
         let whence = if field.class != class {
             format!("class ({class:?}) than the field's declaring class")
         } else if is_modern && self.method.name != initializer.as_bytes() {
@@ -252,7 +267,7 @@ impl Decoder<'_> {
 
     fn field(&mut self) -> Result<Cell> {
         let opcode = self.instruction.opcode;
-        let field = self.class.resolve_field(self.thread, self.instruction.pool_index())?;
+        let field = self.file.resolve_field(self.thread, self.instruction.pool_index())?;
         self.check_field(field, opcode <= code::PUTSTATIC, matches!(opcode, code::PUTSTATIC | code::PUTFIELD))?;
         if field.is_static() {
             self.initialize(field.class)?;
@@ -277,11 +292,11 @@ impl Decoder<'_> {
 
     fn call(&mut self) -> Result<Cell> {
         let (thread, opcode, index) = (self.thread, self.instruction.opcode, self.instruction.pool_index());
-        let (holder, method) = self.class.resolve_call(thread, opcode, index)?;
+        let (holder, method) = self.file.resolve_call(thread, opcode, index)?;
         let slots = u32::from(method.argument_slots);
         let (op, target) = match opcode {
             _ if linking::is_signature_polymorphic(method) => {
-                return Ok(self.adapter(self.class.link_polymorphic(thread, method, index)?, HAS_RECEIVER));
+                return Ok(self.adapter(self.file.link_polymorphic(thread, method, index)?, HAS_RECEIVER));
             }
             code::INVOKESTATIC => self.initialize(method.class).map(|()| (Op::InvokeStatic, method))?,
             code::INVOKESPECIAL if method.is_constructor() && method.class == jdk::OBJECT.get() => {

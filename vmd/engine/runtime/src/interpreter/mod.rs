@@ -15,10 +15,12 @@ mod decode;
 pub mod profile;
 mod run;
 mod slow;
+mod timing;
 
 pub(crate) use activation::interpret;
 pub use activation::{Continuation, SuspendedFrame, find_handler, resume};
 pub(crate) use profile::{forget_classes, method_being_called};
+pub(crate) use timing::{start_timing, stop_timing};
 
 /// The start of the dispatch loop's code, by which its native frames are known.
 pub(crate) fn loop_address() -> usize {

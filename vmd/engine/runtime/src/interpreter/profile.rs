@@ -1,6 +1,6 @@
 //! What the interpreter has seen at each instruction, for the compiler.
 //!
-//! Fields, methods, classes and constants are found through the class's `resolved_*` methods. The classes named here
+//! Fields, methods, classes and constants are found through the method's file's `resolved_*` methods. The classes named here
 //! are valid until the next safepoint.
 
 use super::cell::{MANY, NULL_SEEN, Op, Pc};
@@ -103,5 +103,5 @@ pub(crate) fn method_being_called(thread: &Thread) -> Option<MethodRef> {
     let frame = unsafe { thread.top_frame.get().as_ref() }.filter(|frame| frame.kind == FrameKind::Interpreted)?;
     let instruction = Instruction::at(frame.method().existing_body()?.code.bytes, frame.bci())?;
     let is_call = (opcode::INVOKEVIRTUAL..=opcode::INVOKEINTERFACE).contains(&instruction.opcode);
-    is_call.then(|| frame.method().class.resolved_method(instruction.pool_index()))?
+    is_call.then(|| frame.method().file.resolved_method(instruction.pool_index()))?
 }

@@ -418,7 +418,7 @@ pub(super) unsafe fn run<B: Barriers>(thread: &Thread) -> u64 {
                     }
                     Op::InvokeVirtual => invoke!(receiver_class!().vtable_start().add(cell.high_half()).read().get(), 3),
                     Op::InvokeInherited => {
-                        let method = (*frame).method().class.resolved_method(cell.high_half() as u16).unwrap_unchecked();
+                        let method = (*frame).method().file.resolved_method(cell.high_half() as u16).unwrap_unchecked();
                         let Some(target) = receiver_class!().itable.find(method) else { break 'dispatch };
                         invoke!(target, 3)
                     }

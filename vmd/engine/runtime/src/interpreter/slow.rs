@@ -86,7 +86,7 @@ impl Step<'_> {
             code::NEW => self.finish_with(0, thread.new_instance(self.class())?),
             code::NEWARRAY | code::ANEWARRAY => self.finish_with(1, thread.new_array(self.class(), self.int(1))?),
             code::MULTIANEWARRAY => {
-                let class = self.method.class.resolve_class(thread, self.instruction.pool_index())?;
+                let class = self.method.file.resolve_class(thread, self.instruction.pool_index())?;
                 let lengths: Vec<i32> =
                     (1..=self.instruction.bytes[3]).rev().map(|depth| self.int(depth.into())).collect();
                 self.finish_with(lengths.len(), thread.new_multi_array(class, &lengths)?)
@@ -116,9 +116,9 @@ impl Step<'_> {
 
     /// Enters the call's target in the receiver's itable, where the loop finds it at its next attempt.
     fn select(&self, cell: Cell) -> Result<Next> {
-        let (caller, index) = (self.method.class, self.instruction.pool_index());
+        let (caller, index) = (self.method.file, self.instruction.pool_index());
         let class: &Class = self.non_null(cell.low_byte())?.class();
-        let holder = caller.resolve_class(self.thread, caller.pool().member(index).expect("resolved").class_index)?;
+        let holder = caller.resolve_class(self.thread, caller.pool.member(index).expect("resolved").class_index)?;
         if !class.is_subtype_of(holder) {
             return class.throw_not_implementing(self.thread, holder);
         }

@@ -4,7 +4,7 @@
 //! an object to pass after the arguments. Adapters reach their targets through the [`Linker`] methods.
 
 use super::{ConstantIndex, Key, check_class_access, throw_again};
-use crate::classes::Linker;
+use crate::classes::{File, Linker};
 use crate::jdk::{self, invoke};
 use crate::{Class, ClassRef, Handle, Method, MethodRef, Result, Thread, java, metaspace, strings, vm};
 use rustc_hash::FxHashMap;
@@ -52,7 +52,7 @@ pub fn linker_method(declared: MethodRef, descriptor: &[u8]) -> Option<MethodRef
             descriptor: erased.clone().leak(),
             attributes: Default::default(),
         };
-        metaspace::forever(Method::new(declared.class, declared.index, &member, Some(linker)))
+        metaspace::forever(Method::new(declared.file, declared.index, &member, Some(linker)))
     }))
 }
 
@@ -102,24 +102,19 @@ pub fn method_type(thread: &Thread, class: ClassRef, descriptor: &[u8]) -> Resul
     Ok(invoke::FIND_METHOD_TYPE.call(thread, &[result.into(), parameters.into()])?.object().expect("never null"))
 }
 
-impl Class {
-    /// Links the `invokedynamic` of pool entry `index` at `bci` in `method`, one of this class's.
-    pub(crate) fn link_call_site(
-        &'static self,
-        thread: &Thread,
-        method: &Method,
-        bci: usize,
-        index: u16,
-    ) -> Result<CallSite> {
+impl File {
+    /// Links the `invokedynamic` of pool entry `index` at `bci` in `method`, one of this file's.
+    pub(crate) fn link_call_site(&self, thread: &Thread, method: &Method, bci: usize, index: u16) -> Result<CallSite> {
         self.link_once(thread, Key::CallSite(method.index, bci as u16), |appendix| {
             let (Constant::InvokeDynamic { bootstrap, .. }, Some((name, descriptor))) =
-                (self.pool().get(index), self.pool().name_and_type_of(index))
+                (self.pool.get(index), self.pool.name_and_type_of(index))
             else {
                 return self.throw_bad_entry(thread, index);
             };
             let (bootstrap, arguments) = self.bootstrap_specifier(thread, bootstrap)?;
-            let (name, call_type) = (strings::intern_mutf8(thread, name)?, method_type(thread, self, descriptor)?);
-            let caller = self.mirror().into();
+            let (name, call_type) =
+                (strings::intern_mutf8(thread, name)?, method_type(thread, self.class(), descriptor)?);
+            let caller = self.class().mirror().into();
             let arguments =
                 [caller, i32::from(index).into(), bootstrap, name.into(), call_type.into(), arguments, appendix.into()];
             invoke::LINK_CALL_SITE.call(thread, &arguments)
@@ -127,10 +122,10 @@ impl Class {
     }
 
     /// Links the calls of pool entry `index`, a reference to the signature-polymorphic `method`.
-    pub(crate) fn link_polymorphic(&'static self, thread: &Thread, method: &Method, index: u16) -> Result<CallSite> {
+    pub(crate) fn link_polymorphic(&self, thread: &Thread, method: &Method, index: u16) -> Result<CallSite> {
         self.link_once(thread, Key::Polymorphic(index), |appendix| {
-            let call_type = method_type(thread, self, self.member_entry(thread, index)?.descriptor)?;
-            let (caller, holder) = (self.mirror().into(), method.class.mirror().into());
+            let call_type = method_type(thread, self.class(), self.member_entry(thread, index)?.descriptor)?;
+            let (caller, holder) = (self.class().mirror().into(), method.class.mirror().into());
             let name = strings::intern_mutf8(thread, method.name)?;
             let arguments = [caller, REF_INVOKE_VIRTUAL.into(), holder, name.into(), call_type.into(), appendix.into()];
             invoke::LINK_METHOD.call(thread, &arguments)
@@ -141,7 +136,7 @@ impl Class {
     ///
     /// A success is remembered as an `int[]` of the adapter's address and the appendix's index.
     fn link_once(
-        &'static self,
+        &self,
         thread: &Thread,
         key: Key,
         link: impl FnOnce(Handle) -> Result<crate::Value>,
@@ -153,9 +148,11 @@ impl Class {
                 let member =
                     link(result).inspect_err(|_| self.remember_error(thread, key))?.object().expect("an adapter");
                 // The `MemberName` keeps the adapter's class loaded.
-                self.keep_constant(thread, Some(member))?;
-                let appendix =
-                    result.element(thread, 0).map(|object| self.keep_constant(thread, Some(object))).transpose()?;
+                self.class().keep_constant(thread, Some(member))?;
+                let appendix = result
+                    .element(thread, 0)
+                    .map(|object| self.class().keep_constant(thread, Some(object)))
+                    .transpose()?;
                 let words = [member.get::<i32>(&invoke::MEMBER_TARGET), appendix.map_or(0, |index| index.get() as i32)];
                 self.remember(thread, key, thread.new_primitive_array(&words)?)?
             }

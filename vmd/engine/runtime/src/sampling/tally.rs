@@ -44,8 +44,7 @@ fn method_at(address: u32) -> Option<MethodRef> {
     // SAFETY: that memory stays mapped, and the word is only compared.
     let holder = unsafe { ((address + offset_of!(Method, class)) as *const *const Class).read_unaligned() };
     let class = *vm().classes.lock().iter().rfind(|class| std::ptr::eq(**class, holder))?;
-    let method = class.methods.get(address.checked_sub(class.methods.as_ptr().addr())? / size_of::<Method>())?;
-    (method.address() as usize == address).then_some(method)
+    class.method_versions().find(|method| method.address() as usize == address)
 }
 
 impl Tally {
