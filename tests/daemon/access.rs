@@ -18,7 +18,7 @@ fn least_role(method: &str) -> usize {
     const MONITOR: &str =
         "ListVms StreamCounters GetService ListServices WaitService StreamEvents Check Watch ServerReflectionInfo";
     const DIAGNOSE: &str = "GetFlags GetProperties GetHistogram GetThreadDump GetBusyThreads GetReport DumpHeap \
-        ResumeHeapDump ReleaseHeapDump FindLeaks RecordProfile StreamLogs ListKeptDumps ReadKeptDump";
+        ResumeHeapDump ReleaseHeapDump FindLeaks RecordProfile ListClasses GetClass StreamLogs ListKeptDumps ReadKeptDump";
     [MONITOR, DIAGNOSE].iter().position(|names| names.split_whitespace().any(|name| name == method)).unwrap_or(2)
 }
 

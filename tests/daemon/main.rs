@@ -6,6 +6,7 @@ mod deploy;
 mod dumps;
 mod hosting;
 mod limits;
+mod mending;
 mod monitoring;
 mod rpc;
 mod sandbox;

@@ -16,3 +16,5 @@ mod heap_report;
 mod manual;
 mod markup;
 mod session;
+
+pub use session::attach_client;

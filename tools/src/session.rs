@@ -59,6 +59,11 @@ impl Session {
     }
 }
 
+/// The attach service of the daemon at `address`, of the default one, or else of this process. An error is one line.
+pub async fn attach_client(address: Option<&Address>) -> std::result::Result<AttachClient<Connection>, String> {
+    Session::open(address).await.map(|session| session.client).map_err(Failure::into_message)
+}
+
 fn in_process(destination: Option<Destination<'_>>) -> Connection {
     let service =
         AttachService::new(Arc::new(NoServices), DumpLimits { quota_bytes: u64::MAX, ..DumpLimits::default() });

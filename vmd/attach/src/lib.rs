@@ -4,6 +4,7 @@
 //! what it sends is bounded, and it gets a signal only once it is known to survive one.
 
 mod busy;
+mod classes;
 mod confined;
 mod counters;
 mod discovery;

@@ -13,13 +13,14 @@ use vmd_proto::v1::attach_server::{Attach, AttachServer};
 use vmd_proto::v1::get_report_request::Kind;
 use vmd_proto::v1::*;
 
+use crate::classes::calls::{self, Detail};
 use crate::counters::{self, CounterFile};
 use crate::error::Error;
 use crate::outside::{self, Inspection};
 use crate::profile::Recording;
 use crate::socket::{Patience, Target};
 use crate::spool::{DumpLimits, Spool};
-use crate::{Caller, History, Host, busy, discovery, leaks, parse, transfer};
+use crate::{Caller, History, Host, busy, classes, discovery, leaks, parse, transfer};
 
 const MAX_COUNTER_NAMES: usize = 1024;
 const MAX_SAMPLE_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -95,6 +96,17 @@ impl AttachService {
     ) -> Reply<T> {
         self.with_target(vm, String::new(), work).await.map(Response::new)
     }
+
+    async fn observe(
+        &self,
+        vm: (String, Caller),
+        method: String,
+        filter: Option<CallFilter>,
+        detail: Detail,
+    ) -> Reply<BoxStream<CallEvent>> {
+        let request = move |target| calls::request(&target, &method, filter.unwrap_or_default(), detail);
+        self.with_target(vm, String::new(), request).await?.into_events().await.map(Response::new)
+    }
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -158,6 +170,8 @@ impl Attach for AttachService {
     type StreamCountersStream = BoxStream<CounterSample>;
     type DumpHeapStream = BoxStream<HeapDumpPart>;
     type ResumeHeapDumpStream = BoxStream<HeapDumpPart>;
+    type TraceCallsStream = BoxStream<CallEvent>;
+    type WatchCallsStream = BoxStream<CallEvent>;
 
     async fn list_vms(&self, request: Request<ListVmsRequest>) -> Reply<ListVmsResponse> {
         let (request, caller) = split(request);
@@ -370,6 +384,36 @@ impl Attach for AttachService {
             Ok(Response::new(RunCommandResponse { text, failure }))
         })
         .await
+    }
+
+    async fn list_classes(&self, request: Request<ListClassesRequest>) -> Reply<ListClassesResponse> {
+        let (ListClassesRequest { vm, pattern }, caller) = split(request);
+        let list = move |target| Ok(ListClassesResponse { classes: classes::list(&target, &pattern)? });
+        self.answer((vm, caller), list).await
+    }
+
+    async fn get_class(&self, request: Request<GetClassRequest>) -> Reply<GetClassResponse> {
+        let (GetClassRequest { vm, name, loader }, caller) = split(request);
+        let get = move |target| Ok(GetClassResponse { class_file: classes::get(&target, &name, &loader)? });
+        self.answer((vm, caller), get).await
+    }
+
+    async fn redefine_classes(&self, request: Request<RedefineClassesRequest>) -> Reply<RedefineClassesResponse> {
+        let (RedefineClassesRequest { vm, class_files, loader }, caller) = split(request);
+        self.answer((vm, caller), move |target| {
+            Ok(RedefineClassesResponse { classes: classes::redefine(&target, &class_files, &loader)? })
+        })
+        .await
+    }
+
+    async fn trace_calls(&self, request: Request<TraceCallsRequest>) -> Reply<Self::TraceCallsStream> {
+        let (TraceCallsRequest { vm, method, filter }, caller) = split(request);
+        self.observe((vm, caller), method, filter, Detail::Callees).await
+    }
+
+    async fn watch_calls(&self, request: Request<WatchCallsRequest>) -> Reply<Self::WatchCallsStream> {
+        let (WatchCallsRequest { vm, method, filter, depth }, caller) = split(request);
+        self.observe((vm, caller), method, filter, Detail::Values { depth }).await
     }
 }
 

@@ -66,6 +66,11 @@ impl Target {
 
     /// Runs one command and returns its text.
     pub fn execute(&self, command: &str, arguments: [&str; 3], patience: Patience) -> Result<Vec<u8>> {
+        self.receive(self.send(command, arguments, &[])?, patience)
+    }
+
+    /// Only our engine has commands that take a `payload`.
+    pub fn send(&self, command: &str, arguments: [&str; 3], payload: &[u8]) -> Result<UnixStream> {
         let pid = self.process.pid;
         if arguments.iter().any(|argument| argument.len() > MAX_ARGUMENT_BYTES || argument.contains('\0')) {
             return Err(Error::Invalid(format!(
@@ -74,7 +79,17 @@ impl Target {
         }
         let mut stream = self.attach()?;
         let request = format!("1\0{command}\0{}\0", arguments.join("\0"));
-        stream.write_all(request.as_bytes()).cannot(|| format!("send a command to {pid}"))?;
+        let mut write = || {
+            stream.set_write_timeout(Some(STEP_TIMEOUT))?;
+            stream.write_all(&[request.as_bytes(), payload].concat())
+        };
+        write().cannot(|| format!("send a command to {pid}"))?;
+        Ok(stream)
+    }
+
+    /// The text of the reply to what was sent.
+    pub fn receive(&self, mut stream: UnixStream, patience: Patience) -> Result<Vec<u8>> {
+        let pid = self.process.pid;
         let mut reply = self.read_reply(&mut stream, Duration::from_secs(patience as u64))?;
         let status_end = reply.iter().position(|byte| *byte == b'\n').ok_or(Error::NoAnswer(pid))?;
         let status: Vec<u8> = reply.drain(..=status_end).collect();

@@ -10,7 +10,7 @@ pub enum Noted {
     Nothing,
     /// The first field, which names a service or a VM.
     Target,
-    /// That, and the first word of the second field: a flag's name, a command's or a dump's.
+    /// That, and the first word of the second field: the name of a flag, command, dump, class or method.
     TargetAndWord,
 }
 
@@ -34,6 +34,11 @@ const RULES: &[(&str, Role, Noted)] = &[
     ("/vmd.v1.Attach/ResumeHeapDump", Diagnose, Nothing),
     ("/vmd.v1.Attach/ReleaseHeapDump", Diagnose, Nothing),
     ("/vmd.v1.Attach/FindLeaks", Diagnose, Target),
+    ("/vmd.v1.Attach/ListClasses", Diagnose, Target),
+    ("/vmd.v1.Attach/GetClass", Diagnose, TargetAndWord),
+    ("/vmd.v1.Attach/RedefineClasses", Admin, Target),
+    ("/vmd.v1.Attach/TraceCalls", Admin, TargetAndWord),
+    ("/vmd.v1.Attach/WatchCalls", Admin, TargetAndWord),
     ("/vmd.v1.Attach/SetFlag", Admin, TargetAndWord),
     ("/vmd.v1.Attach/RunCommand", Admin, TargetAndWord),
     ("/vmd.v1.Services/GetService", Monitor, Target),
@@ -77,7 +82,7 @@ impl Noted {
             // A VM runs each line as a command, so none may hide behind the first.
             for line in second.lines() {
                 noted.push(' ');
-                noted.extend(line.trim_start().chars().take_while(|&c| c.is_alphanumeric() || "._-".contains(c)));
+                noted.extend(line.trim_start().chars().take_while(|&c| c.is_alphanumeric() || "._-$".contains(c)));
             }
         }
         Some(noted)

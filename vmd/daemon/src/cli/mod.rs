@@ -1,5 +1,7 @@
 //! The command line.
 
+mod calls;
+mod classes;
 mod daemon;
 mod dumps;
 mod output;
@@ -79,6 +81,19 @@ enum Call {
     },
     /// Sample a running JVM, and write a flame graph or collapsed stacks
     Profile(profile::Command),
+    /// List, fetch and redefine the classes of a running JVM
+    #[command(subcommand)]
+    Class(classes::Command),
+    /// Show how long each call of a method spends in its callees
+    Trace(calls::Options),
+    /// Show the arguments and outcome of each call of a method
+    Watch {
+        #[command(flatten)]
+        options: calls::Options,
+        /// How many levels of fields and elements to show, at most 4
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        depth: u32,
+    },
     /// Reach the heap dumps and crash reports that VMs left behind
     #[command(subcommand)]
     Dumps(dumps::Command),
@@ -96,6 +111,9 @@ impl Call {
             Self::Rm { force, name } => services::remove(name, force).await,
             Self::Events { since, json, name } => services::events(name, since, json).await,
             Self::Profile(command) => command.run().await,
+            Self::Class(command) => command.run().await,
+            Self::Trace(options) => calls::observe(options, calls::Detail::Callees).await,
+            Self::Watch { options, depth } => calls::observe(options, calls::Detail::Values { depth }).await,
             Self::Dumps(command) => command.run().await,
         }?;
         Ok(ExitCode::SUCCESS)
