@@ -42,6 +42,30 @@ public class CompiledIntrinsics {
         return sum * 31 + new String(joined.toCharArray()).hashCode() + Arrays.hashCode(joined.getBytes(StandardCharsets.UTF_8));
     }
 
+    /** Strings of every length around a word's, which differ at each place or nowhere. */
+    static long orders(int i) {
+        String a = "\0bcdefghij\0".substring(0, i % 12);
+        char[] letters = "\0bcdefghij\0".substring(0, i / 12 % 12).toCharArray();
+        if (i / 144 % 13 < letters.length) letters[i / 144 % 13] = '\u00ff';
+        String b = new String(letters);
+        return a.compareTo(b) + 1000L * b.compareTo(a) + 7 * a.compareTo("") + 11 * "".compareTo(b) + 13 * a.compareTo("\0b");
+    }
+
+    static long copies(int i) {
+        long[] longs = LONGS.clone();
+        char[] letters = i == 11_990 ? null : "abcdefghij".toCharArray();
+        int length = i < 11_900 ? i % 5 : (int) LONGS[i % 10], to = i < 11_950 ? i / 5 % 7 : (int) LONGS[i / 3 % 10];
+        try {
+            System.arraycopy(letters, i % 3, letters, to, length);
+            System.arraycopy(LONGS, to, longs, i % 4, length);
+            return Arrays.hashCode(longs) + Arrays.hashCode(letters);
+        } catch (ArrayIndexOutOfBoundsException refused) {
+            return refused.getMessage().hashCode();
+        } catch (NullPointerException refused) {
+            return -1;
+        }
+    }
+
     static long objects(int i) {
         Object a = OBJECTS[i % 8], b = OBJECTS[i / 8 % 8];
         Class<?> type = a instanceof Class<?> named ? named : a == null ? Object.class : a.getClass();
@@ -72,7 +96,7 @@ public class CompiledIntrinsics {
 
     public static void main(String[] arguments) {
         IntToLongFunction[] groups = {CompiledIntrinsics::integers, CompiledIntrinsics::reals, CompiledIntrinsics::texts,
-            CompiledIntrinsics::objects, CompiledIntrinsics::handles};
+            CompiledIntrinsics::orders, CompiledIntrinsics::copies, CompiledIntrinsics::objects, CompiledIntrinsics::handles};
         for (IntToLongFunction group : groups) {
             long sum = 0;
             for (int i = 0; i < 12_000; i++) sum = sum * 31 + group.applyAsLong(i);

@@ -127,6 +127,27 @@ pub extern "C" fn array_copy(source: Option<ObjRef>, from: i32, target: Option<O
     0
 }
 
+/// # Safety
+/// Both are arrays of `T`, or null.
+pub unsafe extern "C" fn copy_elements<T>(
+    source: Option<ObjRef>,
+    from: i32,
+    target: Option<ObjRef>,
+    to: i32,
+    length: i32,
+) -> i32 {
+    let (Some(source), Some(target), true) = (source, target, from | to | length >= 0) else { return REFUSED };
+    let (from, to, length) = (from as usize, to as usize, length as usize);
+    if from + length > source.array_length() || to + length > target.array_length() {
+        return REFUSED;
+    }
+    // SAFETY: the ranges lie in the arrays.
+    unsafe {
+        std::ptr::copy(source.array_data().as_ptr::<T>().add(from), target.array_data().as_ptr::<T>().add(to), length)
+    };
+    0
+}
+
 /// All the data of a primitive array, as `T`s.
 pub(super) fn data<'a, T>(array: ObjRef) -> &'a mut [T] {
     let bytes = array.array_length() << array.shape().element_shift();

@@ -64,10 +64,52 @@ impl Parser<'_> {
         })
     }
 
+    /// The function for `System.arraycopy` that has least left to find out about these arrays.
+    pub(super) fn array_copier(&self, source: Value, target: Value) -> *const () {
+        let [source, target] = [source, target].map(|array| self.out.type_of(array).class);
+        match source.filter(|_| source == target).map(|class| class.name) {
+            Some(b"[B") => leaves::copy_elements::<u8> as *const (),
+            Some(b"[C") => leaves::copy_elements::<u16> as *const (),
+            Some(b"[I") => leaves::copy_elements::<u32> as *const (),
+            Some(b"[J") => leaves::copy_elements::<u64> as *const (),
+            _ => leaves::array_copy as *const (),
+        }
+    }
+
     fn char_place(&mut self, bytes: Value, index: Value) -> [Value; 2] {
         let index = self.out.unary(Unary::Convert, Kind::Long, index);
         let scaled = self.out.binary_with(Binary::Shl, index, 1);
         [bytes, self.out.binary_with(Binary::Add, scaled, ARRAY_DATA_OFFSET as i64)]
+    }
+
+    /// Most strings differ in their first eight bytes, which every array but an empty one has room for.
+    fn compare_latin1(&mut self, arrays: [Value; 2]) -> Option<Value> {
+        let [one, other] = arrays.map(|array| self.out.op(Op::ArrayLength, Kind::Int, &[array]));
+        let common = self.out.binary(Binary::Min, one, other);
+        let has_bytes = self.out.compare_with(common, Relation::Gt, 0);
+        let [filled, empty] = self.out.branch(has_bytes, 0.99);
+        self.out.resume(filled);
+        let (load, start) =
+            (Op::Load(Access::plain(BasicType::Long, Place::Bytes)), self.out.long(ARRAY_DATA_OFFSET as i64));
+        let words = arrays.map(|array| self.out.op(load, Kind::Long, &[array, start]));
+        let differences = self.out.binary(Binary::Xor, words[0], words[1]);
+        let equal_bits = self.out.unary(Unary::TrailingZeros, Kind::Int, differences);
+        let (equal_bytes, word_bytes) = (self.out.binary_with(Binary::Ushr, equal_bits, 3), self.out.int(8));
+        let compared = self.out.binary(Binary::Min, common, word_bytes);
+        let [decided, undecided] = self.out.branch(Condition::new(equal_bytes, Relation::Lt, compared), 0.7);
+        self.out.resume(decided);
+        let shift = self.out.binary_with(Binary::Shl, equal_bytes, 3);
+        let [one, other] = words.map(|word| {
+            let shifted = self.out.binary(Binary::Ushr, word, shift);
+            let low = self.out.unary(Unary::Convert, Kind::Int, shifted);
+            self.out.binary_with(Binary::And, low, 0xff)
+        });
+        let difference = self.out.binary(Binary::Sub, one, other);
+        let mut outcomes = Vec::from_iter(self.outcome(difference));
+        self.out.merge(empty.into_iter().chain(undecided).collect());
+        let order = self.leaf(leaves::compare_latin1 as *const (), false, Kind::Int, &arrays);
+        outcomes.extend(self.outcome(order));
+        self.join(outcomes)
     }
 
     pub(super) fn string_intrinsic(&mut self, class: &[u8], method: MethodRef, args: &[Value]) -> Option<Value> {
@@ -89,7 +131,7 @@ impl Parser<'_> {
                 return self.checked_leaf(leaves::get_chars as *const (), args);
             }
             (b"StringLatin1" | b"StringUTF16", b"equals", 2) => leaves::bytes_equal as *const (),
-            (b"StringLatin1", b"compareTo", 2) => leaves::compare_latin1 as *const (),
+            (b"StringLatin1", b"compareTo", 2) => return self.compare_latin1([args[0], args[1]]),
             (b"StringLatin1", b"indexOfChar", 4) => leaves::index_of_byte as *const (),
             (b"StringUTF16", b"indexOfChar", 4) => leaves::index_of_char as *const (),
             (b"StringCoding", b"implEncodeAsciiArray", 5) => {

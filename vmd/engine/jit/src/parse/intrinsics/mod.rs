@@ -112,7 +112,7 @@ impl Parser<'_> {
                 let outcomes = self.split_null(args[0], true, zero);
                 self.identity_hash(args[0], outcomes)
             }
-            (b"System", b"arraycopy") => self.checked_leaf(leaves::array_copy as *const (), args)?,
+            (b"System", b"arraycopy") => self.checked_leaf(self.array_copier(args[0], args[2]), args)?,
             (b"System", b"nanoTime") => self.leaf(leaves::nano_time as *const (), true, Kind::Long, &[]),
             (b"Thread", b"currentThread") => {
                 let thread = Node::new(Op::ThreadField(offsets::OBJECT as u32), Kind::Ref, &[]);
