@@ -45,6 +45,8 @@ struct Counters {
     last_cause: StringCounter,
     /// The threshold and the desired survivor size, if there are generations.
     tenuring: Option<[LongCounter; 2]>,
+    /// The survivors' bytes, by age. Empty without generations.
+    ages: Vec<LongCounter>,
     last_method: StringCounter,
     last_failed_method: StringCounter,
 }
@@ -106,11 +108,19 @@ pub fn create() {
                 memory.add_long("sun.gc.policy.desiredSurvivorSize", Unit::Bytes, Variable, desired as i64),
             ]
         }),
+        ages: if is_z() { Vec::new() } else { add_age_table(&memory) },
         last_method: memory.add_string("sun.ci.lastMethod", Variable, 160, ""),
         last_failed_method: memory.add_string("sun.ci.lastFailedMethod", Variable, 160, ""),
         sampled,
         memory,
     });
+}
+
+fn add_age_table(memory: &PerfMemory) -> Vec<LongCounter> {
+    const TABLE: &str = "sun.gc.generation.0.agetable";
+    let size = vmd_heap::AgeTable::default().len();
+    memory.add_long(&format!("{TABLE}.size"), Unit::None, Constant, size as i64);
+    (0..size).map(|age| memory.add_long(&format!("{TABLE}.bytes.{age:02}"), Unit::Bytes, Variable, 0)).collect()
 }
 
 struct Table<'a> {
@@ -311,6 +321,7 @@ pub fn collection_finished(Collection { event, .. }: &Collection) {
     if let Some([threshold, desired_size]) = counters.tenuring.filter(|_| event.start.kind == CollectionKind::Young) {
         threshold.set(event.tenuring_threshold.into());
         desired_size.set(event.desired_survivor_size as i64);
+        counters.ages.iter().zip(event.ages).for_each(|(counter, bytes)| counter.set(bytes as i64));
     }
     sample();
 }
