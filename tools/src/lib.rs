@@ -10,6 +10,7 @@ pub mod jstack;
 pub mod jstat;
 pub mod jtop;
 pub mod profile;
+pub mod web;
 
 mod cli;
 mod heap_report;

@@ -4,7 +4,6 @@ mod html;
 mod objects;
 mod pages;
 mod server;
-mod web;
 
 use std::fs::File;
 use std::process::ExitCode;

@@ -12,10 +12,13 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 
+use super::Analysis;
 use super::pages::Site;
-use super::{Analysis, web};
 use crate::cli::{self, Failure, Result};
+use crate::web;
 
+const POLICY: &str =
+    "default-src 'none'; style-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub(super) async fn listen(port: u16) -> Result<TcpListener> {
@@ -43,8 +46,8 @@ pub(super) async fn serve(listener: TcpListener, analysis: Analysis) -> Result {
 }
 
 async fn answer(site: Arc<Site>, request: Request<Incoming>) -> Response<String> {
-    let refuse = |status, why: &str| web::response(status, "text/plain; charset=utf-8", format!("{why}\n"));
-    if let Some(reason) = web::refusal(&request) {
+    let refuse = |status, why: &str| web::response(status, "text/plain; charset=utf-8", POLICY, format!("{why}\n"));
+    if let Some(reason) = web::foreign_name(&request).or_else(|| web::foreign_site(&request)) {
         return refuse(StatusCode::FORBIDDEN, reason);
     }
     if ![Method::GET, Method::HEAD].contains(request.method()) {
@@ -52,10 +55,10 @@ async fn answer(site: Arc<Site>, request: Request<Incoming>) -> Response<String>
     }
     let uri = request.uri().clone();
     if uri.path() == "/style.css" {
-        return web::response(StatusCode::OK, "text/css", include_str!("style.css").to_owned());
+        return web::response(StatusCode::OK, "text/css", POLICY, web::STYLE.to_owned());
     }
     match tokio::task::spawn_blocking(move || site.page(&uri)).await {
-        Ok((status, page)) => web::response(status, "text/html; charset=utf-8", page),
+        Ok((status, page)) => web::response(status, "text/html; charset=utf-8", POLICY, page),
         Err(error) => refuse(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
     }
 }

@@ -297,11 +297,12 @@ impl Attach for AttachService {
         }
         self.answer((vm, caller), move |target| {
             let shares = busy::measure(&target, interval)?;
-            let mut threads = busy::rank(shares, thread_dump(&target, locks, extended)?.threads);
+            let dump = thread_dump(&target, locks, extended)?;
+            let mut threads = busy::rank(shares, dump.threads);
             if limit > 0 {
                 threads.truncate(limit as usize);
             }
-            Ok(GetBusyThreadsResponse { threads })
+            Ok(GetBusyThreadsResponse { threads, deadlocks: dump.deadlocks })
         })
         .await
     }
@@ -320,6 +321,7 @@ impl Attach for AttachService {
                 (Kind::CommandLine, false) => target.jcmd("VM.command_line", Patience::Brief),
                 (Kind::Finalizers, false) => target.jcmd("GC.finalizer_info", Patience::Brief),
                 (Kind::ClassLoaders, false) => target.jcmd("VM.classloader_stats", Patience::Brief),
+                (Kind::RegionMap, false) => target.jcmd("GC.region_map", Patience::Brief),
                 (Kind::Finalizers, true) => outside::inspect_process(&target, &Inspection::Finalizers),
                 (Kind::ClassLoaders, true) => outside::inspect_process(&target, &Inspection::ClassLoaders),
                 (Kind::HeapSummary, true) => outside::inspect_process(&target, &Inspection::HeapSummary),

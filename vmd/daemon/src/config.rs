@@ -29,7 +29,7 @@ pub struct Flags {
     /// unix:PATH or HOST:PORT; repeatable. With no unix: address, vmd.sock in the state directory is one too
     #[arg(long, value_name = "ADDR")]
     listen: Vec<Address>,
-    /// Serve Prometheus metrics at /metrics
+    /// Serve the web console, and Prometheus metrics at /metrics
     #[arg(long, value_name = "HOST:PORT", value_parser = tcp_address)]
     http: Option<Address>,
     /// A TOML file of settings and services, read again on SIGHUP

@@ -5,6 +5,7 @@ mod access;
 mod api;
 mod cli;
 mod config;
+mod console;
 mod keeper;
 mod monitor;
 mod process;

@@ -15,7 +15,7 @@ pub(crate) fn flag_options(text: &str) -> Vec<Flag> {
             ("-", name) => (name, "false"),
             _ => option.split_once('=')?,
         };
-        Some(Flag { name: name.to_owned(), value: value.to_owned() })
+        Some(Flag { name: name.to_owned(), value: value.to_owned(), ..Flag::default() })
     };
     // Values may hold spaces.
     format!(" {}", text.trim()).split(" -XX:").filter_map(flag).collect()
@@ -25,15 +25,17 @@ pub(crate) fn flag_options(text: &str) -> Vec<Flag> {
 pub(crate) fn flag_table(text: &str) -> Vec<Flag> {
     let flag = |line: &str| {
         let (left, mut value) = line.split_once('=')?;
-        for _ in 0..2 {
-            value = value
-                .trim_end()
-                .strip_suffix('}')
-                .and_then(|rest| rest.rsplit_once('{'))
-                .map_or(value, |split| split.0);
+        let mut notes = Vec::new();
+        while notes.len() < 2
+            && let Some((rest, note)) = value.trim_end().strip_suffix('}').and_then(|rest| rest.rsplit_once('{'))
+        {
+            value = rest;
+            notes.push(note);
         }
         let name = left.split_whitespace().nth(1)?.trim_end_matches(':');
-        Some(Flag { name: name.to_owned(), value: value.trim().to_owned() })
+        let manageable = notes.last().is_some_and(|kind| kind.contains("manageable"));
+        let changed = left.ends_with(':') || matches!(notes[..], [origin, _] if origin != "default");
+        Some(Flag { name: name.to_owned(), value: value.trim().to_owned(), manageable, changed })
     };
     text.lines().filter_map(flag).collect()
 }

@@ -61,6 +61,8 @@ fn flags_keep_spaces_and_empty_values() {
     assert_eq!(pairs(flag_options("-XX:+A -XX:-B -XX:C=x y -XX:D= \n")), ["A=true", "B=false", "C=x y", "D="]);
     let table = "[Global flags]\n bool A := true {product}\n ccstr B =   {manageable} {default}\n ccstr C = a=b c {pd product} {ergonomic}\n";
     assert_eq!(pairs(flag_table(table)), ["A=true", "B=", "C=a=b c"]);
+    let marks: Vec<_> = flag_table(table).iter().map(|flag| (flag.manageable, flag.changed)).collect();
+    assert_eq!(marks, [(false, true), (true, false), (false, true)]);
 }
 
 #[test]

@@ -13,7 +13,6 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::Incoming;
 use tokio::time::{Interval, MissedTickBehavior, interval_at, timeout};
 use tonic::body::Body;
 use tonic::{Code, Status};
@@ -133,7 +132,7 @@ impl Gate {
         &self,
         peer: Peer,
         principal: Principal,
-        request: Request<Incoming>,
+        request: Request<Body>,
     ) -> Result<Response<Body>, Status> {
         let state = &self.supervisor.state;
         let path = request.uri().path().to_owned();
@@ -185,7 +184,7 @@ impl Gate {
     }
 }
 
-async fn read_request(body: Incoming) -> Result<Bytes, Status> {
+async fn read_request(body: Body) -> Result<Bytes, Status> {
     match timeout(REQUEST_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {

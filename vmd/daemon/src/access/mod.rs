@@ -7,6 +7,7 @@ mod quota;
 pub mod tokens;
 
 pub use gate::{Gate, Peer, Routes};
+pub use policy::calls_of;
 pub use quota::Quota;
 
 use std::fmt;

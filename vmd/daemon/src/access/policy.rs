@@ -41,6 +41,8 @@ const RULES: &[(&str, Role, Noted)] = &[
     ("/vmd.v1.Attach/WatchCalls", Admin, TargetAndWord),
     ("/vmd.v1.Attach/SetFlag", Admin, TargetAndWord),
     ("/vmd.v1.Attach/RunCommand", Admin, TargetAndWord),
+    ("/vmd.v1.Console/GetSession", Monitor, Nothing),
+    ("/vmd.v1.Console/OpenHttpPort", Admin, Nothing),
     ("/vmd.v1.Services/GetService", Monitor, Target),
     ("/vmd.v1.Services/ListServices", Monitor, Nothing),
     ("/vmd.v1.Services/WaitService", Monitor, Target),
@@ -57,6 +59,12 @@ const RULES: &[(&str, Role, Noted)] = &[
 
 pub fn rule(path: &str) -> Option<(Role, Noted)> {
     RULES.iter().find(|(call, ..)| *call == path).map(|&(_, role, noted)| (role, noted))
+}
+
+/// The calls of this API that a role may make, such as `vmd.v1.Attach/ListVms`.
+pub fn calls_of(role: Role) -> impl Iterator<Item = &'static str> {
+    let allowed = RULES.iter().filter(move |(call, needed, _)| call.starts_with("/vmd.") && *needed <= role);
+    allowed.map(|(call, ..)| &call[1..])
 }
 
 #[derive(Message)]

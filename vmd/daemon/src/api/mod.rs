@@ -1,5 +1,6 @@
 //! The gRPC services. Wire types stay in this module and in the client commands.
 
+mod console;
 mod convert;
 mod services;
 mod streams;
@@ -15,12 +16,14 @@ use tonic_health::ServingStatus;
 use tower::Service;
 use tower::util::BoxCloneSyncService;
 use vmd_attach::{AttachService, DumpLimits};
+use vmd_proto::v1::console_server::ConsoleServer;
 use vmd_proto::v1::services_server::ServicesServer;
-use vmd_proto::v1::{attach_server, services_server};
+use vmd_proto::v1::{attach_server, console_server, services_server};
 
 use crate::access::Routes;
 use crate::config::Fixed;
 use crate::monitor::Vms;
+use crate::server::HttpPort;
 use crate::supervisor::Supervisor;
 
 fn add<S>(routes: &mut Routes, service: S)
@@ -31,9 +34,15 @@ where
     routes.insert(S::NAME, BoxCloneSyncService::new(service));
 }
 
-pub async fn routes(supervisor: &Arc<Supervisor>, vms: &Arc<Vms>, fixed: &Fixed) -> anyhow::Result<Routes> {
+pub async fn routes(
+    supervisor: &Arc<Supervisor>,
+    vms: &Arc<Vms>,
+    port: Arc<HttpPort>,
+    fixed: &Fixed,
+) -> anyhow::Result<Routes> {
     let mut routes = Routes::new();
     add(&mut routes, ServicesServer::new(services::Api { supervisor: supervisor.clone(), vms: vms.clone() }));
+    add(&mut routes, ConsoleServer::new(console::Api { port }));
 
     let mut limits = DumpLimits::default();
     limits.quota_bytes = fixed.spool_quota.unwrap_or(limits.quota_bytes);
@@ -45,7 +54,7 @@ pub async fn routes(supervisor: &Arc<Supervisor>, vms: &Arc<Vms>, fixed: &Fixed)
     add(&mut routes, attach.into_server());
 
     let (reporter, health) = tonic_health::server::health_reporter();
-    for name in [services_server::SERVICE_NAME, attach_server::SERVICE_NAME] {
+    for name in [services_server::SERVICE_NAME, attach_server::SERVICE_NAME, console_server::SERVICE_NAME] {
         reporter.set_service_status(name, ServingStatus::Serving).await;
     }
     add(&mut routes, health);

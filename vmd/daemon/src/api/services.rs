@@ -23,7 +23,7 @@ pub struct Api {
     pub vms: Arc<Vms>,
 }
 
-fn open<T>(request: Request<T>) -> Result<(Principal, T), Status> {
+pub(super) fn open<T>(request: Request<T>) -> Result<(Principal, T), Status> {
     let (_, mut extensions, message) = request.into_parts();
     Ok((extensions.remove().ok_or_else(|| Status::internal("the call did not pass the gate"))?, message))
 }

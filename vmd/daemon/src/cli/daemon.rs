@@ -37,8 +37,12 @@ pub async fn connect() -> Result<Client> {
 }
 
 pub async fn connect_or_start() -> Result<Client> {
+    reach_or_start().await.map(client)
+}
+
+pub async fn reach_or_start() -> Result<Connection> {
     if let Some(connection) = connect_default(None).await? {
-        return Ok(client(connection));
+        return Ok(connection);
     }
     let state = StateDir::open(&default_state_dir()?)?;
     let log = OpenOptions::new().append(true).create(true).mode(0o600).open(state.daemon_log())?;
@@ -50,7 +54,7 @@ pub async fn connect_or_start() -> Result<Client> {
     let began = Instant::now();
     loop {
         if let Some(connection) = connect_default(None).await? {
-            return Ok(client(connection));
+            return Ok(connection);
         }
         // If ours lost a race against another, that one will do.
         let is_coming = daemon.try_wait()?.is_none() || lock::is_held(&state.daemon_lock());

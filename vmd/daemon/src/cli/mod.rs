@@ -2,6 +2,7 @@
 
 mod calls;
 mod classes;
+mod console;
 mod daemon;
 mod dumps;
 mod output;
@@ -97,6 +98,8 @@ enum Call {
     /// Reach the heap dumps and crash reports that VMs left behind
     #[command(subcommand)]
     Dumps(dumps::Command),
+    /// Print a link that logs in to the web console; starts a local daemon if none runs
+    Console(console::Command),
 }
 
 impl Call {
@@ -115,6 +118,7 @@ impl Call {
             Self::Trace(options) => calls::observe(options, calls::Detail::Callees).await,
             Self::Watch { options, depth } => calls::observe(options, calls::Detail::Values { depth }).await,
             Self::Dumps(command) => command.run().await,
+            Self::Console(command) => command.run().await,
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -57,6 +57,13 @@ fn audit(state: &StateDir, call: &str, target: String) {
     Action { who, from, call: call.into(), target: Some(target) }.record(state, "allowed");
 }
 
+/// Returns the secret.
+pub fn create(state: &StateDir, role: Role, label: Option<String>, life: Option<Span>) -> Result<String> {
+    let (token, secret) = tokens::create(state, role, label, life.map(|span| Moment::now().later_by(span.0)))?;
+    audit(state, "token create", format!("{} {role}", token.id));
+    Ok(secret)
+}
+
 fn row(token: &Token) -> [String; 5] {
     let expires = token.expires_ms.map_or("never".into(), output::time);
     [
@@ -87,10 +94,7 @@ impl Command {
         let state = StateDir::open(&path)?;
         match self.verb {
             Verb::Create { role, expires, label } => {
-                let expires = expires.map(|span| Moment::now().later_by(span.0));
-                let (token, secret) = tokens::create(&state, role, label, expires)?;
-                audit(&state, "token create", format!("{} {role}", token.id));
-                Ok(writeln!(stdout(), "{secret}")?)
+                Ok(writeln!(stdout(), "{}", create(&state, role, label, expires)?)?)
             }
             Verb::List { json: true } => output::print_json(tokens::list(&state)?.iter().map(object)),
             Verb::List { json: false } => output::print_table(

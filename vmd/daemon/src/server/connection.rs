@@ -16,6 +16,7 @@ use tonic::{Code, Status};
 
 use super::listen::{Accepted, Listener, Stream};
 use crate::access::{Gate, Peer, Principal, Quota};
+use crate::console;
 use crate::monitor::{Vms, metrics};
 use crate::supervisor::Supervisor;
 
@@ -95,6 +96,7 @@ impl Server {
 impl Connection {
     async fn serve(self: Arc<Self>, accepted: Accepted, protocol: Protocol) -> anyhow::Result<()> {
         let mut is_h2 = protocol == Protocol::Grpc;
+        let is_tls = accepted.tls.is_some();
         let stream: Box<dyn Stream> = match accepted.tls {
             Some(tls) => {
                 let secured = tls.accept(accepted.stream).await?;
@@ -105,12 +107,15 @@ impl Connection {
         };
         // Clients queue silently at HTTP/2's own limit, so it is set above the one that the gate explains.
         let streams = self.server.supervisor.settings().limits.streams.saturating_add(100);
-        let service = service_fn(move |request| {
-            let connection = self.clone();
+        let service = service_fn(move |request: Request<Incoming>| {
+            let (connection, request) = (self.clone(), request.map(Body::new));
             async move {
                 Ok::<_, Infallible>(match protocol {
-                    Protocol::Grpc => connection.grpc(request).await.unwrap_or_else(Status::into_http),
-                    Protocol::Http => connection.http(request).await.map(Body::new),
+                    Protocol::Grpc => connection.grpc(request).await,
+                    Protocol::Http if request.uri().path() == "/metrics" => {
+                        connection.metrics(request).await.map(Body::new)
+                    }
+                    Protocol::Http => console::answer(request, connection.as_client(), is_tls).await,
                 })
             }
         });
@@ -128,7 +133,7 @@ impl Connection {
         Ok(())
     }
 
-    fn log_in(&self, request: &Request<Incoming>) -> Result<Principal, Status> {
+    fn log_in(&self, request: &Request<Body>) -> Result<Principal, Status> {
         if let Some(limit) = self.over_limit {
             return Err(Status::resource_exhausted(format!("the daemon has its limit of {limit} connections open")));
         }
@@ -138,12 +143,25 @@ impl Connection {
         Ok(principal)
     }
 
-    async fn grpc(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-        let principal = self.log_in(&request)?;
-        self.server.gate.call(self.peer, principal, request).await
+    async fn grpc(&self, request: Request<Body>) -> Response<Body> {
+        match self.log_in(&request) {
+            Ok(principal) => {
+                self.server.gate.call(self.peer, principal, request).await.unwrap_or_else(Status::into_http)
+            }
+            Err(refusal) => refusal.into_http(),
+        }
     }
 
-    async fn http(&self, request: Request<Incoming>) -> Response<String> {
+    /// Makes calls as if this connection's peer had sent them.
+    fn as_client(self: &Arc<Self>) -> vmd_tools::client::Connection {
+        let connection = self.clone();
+        vmd_tools::client::Connection::new(tower::service_fn(move |request| {
+            let connection = connection.clone();
+            async move { Ok(connection.grpc(request).await) }
+        }))
+    }
+
+    async fn metrics(&self, request: Request<Body>) -> Response<String> {
         match self.log_in(&request) {
             Err(refusal) if refusal.code() == Code::ResourceExhausted => {
                 page(StatusCode::TOO_MANY_REQUESTS, format!("{}\n", refusal.message()))
@@ -153,7 +171,6 @@ impl Connection {
                 response.headers_mut().insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
                 response
             }
-            Ok(_) if request.uri().path() != "/metrics" => page(StatusCode::NOT_FOUND, "try /metrics\n".into()),
             Ok(_) if ![Method::GET, Method::HEAD].contains(request.method()) => {
                 page(StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into())
             }

@@ -1,6 +1,7 @@
 //! `vmd serve`: starts the parts of the daemon, and reloads or ends on a signal.
 
 mod connection;
+mod http_port;
 mod listen;
 mod tls;
 
@@ -18,6 +19,7 @@ use tracing::{error, info, warn};
 use vmd_tools::client::{Address, default_state_dir, socket_path};
 
 use self::connection::{Protocol, Server};
+pub use self::http_port::{HttpPort, host_name};
 use self::listen::Listener;
 use self::tls::Tls;
 use crate::access::Gate;
@@ -74,24 +76,31 @@ async fn run(flags: &Flags, config: Config, state: StateDir) -> Result<()> {
     let supervisor = Arc::new(Supervisor::new(state, config.settings.clone())?);
     apply(&supervisor, config);
     let vms = Arc::new(Vms::new(supervisor.clone()));
-    let gate =
-        Gate::new(supervisor.clone(), api::routes(&supervisor, &vms, &fixed).await?, fixed.socket_group.is_some());
+    let http = listeners.iter().find(|(_, protocol)| *protocol == Protocol::Http);
+    let (http_port, mut opened) = HttpPort::new(match (http, &fixed.http) {
+        (Some((listener, _)), Some(Address::Tcp { host, .. })) => http_port::describe(listener, host),
+        _ => None,
+    });
+    let routes = api::routes(&supervisor, &vms, Arc::new(http_port), &fixed).await?;
+    let gate = Gate::new(supervisor.clone(), routes, fixed.socket_group.is_some());
     let server = Arc::new(Server::new(gate, supervisor.clone(), vms.clone()));
 
     let watched = supervisor.clone();
     thread::Builder::new().name("keepers".into()).spawn(move || watch_keepers(&watched))?;
     let recorded = supervisor.state.clone();
     thread::Builder::new().name("history".into()).spawn(move || history::record(&recorded, &vms))?;
-    for (listener, protocol) in listeners {
+    let accept = |(listener, protocol): (Listener, Protocol)| {
         info!("{} on {listener}", if protocol == Protocol::Grpc { "listening" } else { "serving metrics" });
         tokio::spawn(server.clone().accept(listener, protocol));
-    }
+    };
+    listeners.into_iter().for_each(accept);
     if let Err(error) = sd_notify::notify(false, &[NotifyState::Ready]) {
         warn!("cannot tell systemd that the daemon is ready: {error}");
     }
 
     loop {
         tokio::select! {
+            Some(listener) = opened.recv() => accept((listener, Protocol::Http)),
             _ = hangup.recv() => reload(flags, &fixed, &supervisor),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
