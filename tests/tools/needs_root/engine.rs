@@ -164,30 +164,38 @@ fn a_heap_in_mid_collection_is_refused_and_the_stacks_are_not() {
     assert!(!stacks.contains("- locked"), "{stacks}");
 }
 
-#[test]
-#[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
-fn a_crash_leaves_a_report_and_a_core_that_gives_the_same_stacks() {
-    let pattern = fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap();
+fn start_with_cores(options: &[&str]) -> Jvm {
     let mut java = Command::new("sh");
     java.args(["-c", "ulimit -c unlimited && exec \"$0\" \"$@\" 2> errors"]).arg(Engine::Builtin.java());
-    let mut jvm = Jvm::start_with(java, Engine::Builtin, &[]).ready();
-    let (pid, own) = (jvm.pid.clone(), block_in_compiled_code(&mut jvm));
-    // Printing them for the first time adds the time zone.
-    ours(&format!("jinfo -sysprops {pid}"));
-    let (flags, properties) = (ours(&format!("jinfo -flags {pid}")), ours(&format!("jinfo -sysprops {pid}")));
-    if !pattern.starts_with("core") {
+    Jvm::start_with(java, Engine::Builtin, options).ready()
+}
+
+/// Gives the core file.
+fn crash(jvm: &mut Jvm) -> std::path::PathBuf {
+    if !fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap().starts_with("core") {
         // This system keeps its cores elsewhere.
-        succeed(Command::new("gcore").args(["-o", &jvm.path("core"), &pid]));
+        succeed(Command::new("gcore").args(["-o", &jvm.path("core"), &jvm.pid]));
     }
-    signal("SEGV", &pid);
+    signal("SEGV", &jvm.pid);
     let input = jvm.process.0.stdin.take();
     let status = jvm.process.0.wait().unwrap();
     drop(input);
     assert!(status.signal() == Some(11) && status.core_dumped(), "{status}");
+    let mut files = fs::read_dir(&jvm.directory).unwrap().flatten();
+    files.find(|file| file.file_name().to_string_lossy().starts_with("core")).unwrap().path()
+}
+
+#[test]
+#[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
+fn a_crash_leaves_a_report_and_a_core_that_gives_the_same_stacks() {
+    let mut jvm = start_with_cores(&[]);
+    let (pid, own) = (jvm.pid.clone(), block_in_compiled_code(&mut jvm));
+    // Printing them for the first time adds the time zone.
+    ours(&format!("jinfo -sysprops {pid}"));
+    let (flags, properties) = (ours(&format!("jinfo -flags {pid}")), ours(&format!("jinfo -sysprops {pid}")));
+    let core = crash(&mut jvm);
     assert!(fs::read_to_string(jvm.path(&format!("hs_err_pid{pid}.log"))).unwrap().contains("SIGSEGV (0xb) at pc="));
 
-    let mut files = fs::read_dir(&jvm.directory).unwrap().flatten();
-    let core = files.find(|file| file.file_name().to_string_lossy().starts_with("core")).unwrap().path();
     let operands = format!("{} {}", Engine::Builtin.java().display(), core.display());
     assert_same_stacks(&ours(&format!("jstack -l {operands}")), &own);
     let mixed = ours(&format!("jstack -m {operands}"));
@@ -233,13 +241,12 @@ fn a_heap_is_read_between_allocations_and_concurrent_cycles() {
 #[test]
 #[cfg_attr(not(feature = "engine"), ignore = "needs the engine")]
 fn a_core_of_zgc_gives_objects_that_have_moved() {
-    let mut jvm = Jvm::start(Engine::Builtin, &["-XX:+UseZGC", "-XX:ZFragmentationLimit=0"]);
+    let mut jvm = start_with_cores(&["-XX:+UseZGC", "-XX:ZFragmentationLimit=0"]);
     let (pid, dump) = (jvm.pid.clone(), jvm.path("heap.hprof"));
     block_in_compiled_code(&mut jvm);
     // Until the next marking, the references in the heap name the old addresses.
     ours(&format!("jcmd {pid} GC.run"));
-    succeed(Command::new("gcore").args(["-o", &jvm.path("core"), &pid]));
-    let operands = format!("{} {}.{pid}", Engine::Builtin.java().display(), jvm.path("core"));
+    let operands = format!("{} {}", Engine::Builtin.java().display(), crash(&mut jvm).display());
     ours(&format!("jmap -dump:file={dump} {operands}"));
     assert_is_closed(&dump);
     assert!(ours(&format!("jmap -heap {operands}")).contains("ZHeap:"));
