@@ -70,6 +70,11 @@ public class Script {
             case "trade": trade(number); break;
             case "relink": System.out.println("code-size " + codeSizeOfRelinking(number)); break;
             case "load": loadAndForget(number); break;
+            case "CMSTriggerInterval":
+            case "CMSWaitDuration":
+            case "CMSAbortablePrecleanWaitMillis":
+                ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class).setVMOption(command, "" + number);
+                break;
             case "sleep": Thread.sleep(number); break;
             case "await-cycles": awaitCycles(number); break;
             case "await-pause":

@@ -57,6 +57,24 @@ fn occupancy_starts_a_cycle() {
 }
 
 #[test]
+fn its_waits_can_be_shortened_while_it_runs() {
+    // Each script ends only if the change takes effect.
+    run(&cms("-XX:CMSWaitDuration=1000000"), "CMSTriggerInterval:1 await-cycles:2");
+    let eager = "-XX:CMSInitiatingOccupancyFraction=0";
+    run(&cms(&format!("{eager} -XX:CMSWaitDuration=1000000")), "keep:1 young:1 CMSWaitDuration:1 await-cycles:3");
+    let resting = format!("{eager} -XX:CMSMaxAbortablePrecleanTime=300 -XX:CMSAbortablePrecleanWaitMillis=1000000");
+    run(&cms(&resting), "keep:1 young:1 keep:3 sleep:100 CMSAbortablePrecleanWaitMillis:1 await-cycles:2");
+}
+
+#[test]
+fn a_request_can_be_met_by_a_cycle() {
+    let options = "-XX:+ExplicitGCInvokesConcurrent -XX:CMSMaxAbortablePrecleanTime=1000000 -Xlog:gc";
+    let log = run(&cms(options), "keep:16 young:1 drop gc old-used");
+    assert_in_order(&log, &["Pause Young (System.gc())", "Pause Initial Mark", "Concurrent Sweep", "old-used "]);
+    assert!(!log.contains("Pause Full") && (log.contains("old-used 0\n") || log.contains("old-used 1\n")), "{log}");
+}
+
+#[test]
 fn a_young_collection_can_precede_the_remark() {
     let scavenges = |sign| {
         let options = cms(&format!("-XX:CMSInitiatingOccupancyFraction=0 -Xlog:gc -XX:{sign}CMSScavengeBeforeRemark"));

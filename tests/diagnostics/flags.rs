@@ -11,7 +11,7 @@ fn shares_of_the_memory_size_the_heap_as_on_hotspot() {
         "-XX:MaxRAM=128m -XX:MinRAMPercentage=75",
         "-XX:MaxRAM=1001m -XX:InitialRAMPercentage=50 -XX:MaxRAMPercentage=25",
     ] {
-        let arguments = format!("{options} Actions flag:InitialHeapSize flag:MaxHeapSize");
+        let arguments = format!("-XX:+UseSerialGC {options} Actions flag:InitialHeapSize flag:MaxHeapSize");
         assert_eq!(run(&mut engine(&arguments)).success(), run(&mut hotspot(&arguments)).success(), "{options}");
     }
 }
@@ -61,4 +61,13 @@ fn running_out_of_memory_can_dump_compressed_and_crash() {
     let read = |name| std::fs::read(scratch.path().join(name)).unwrap();
     assert!(read("dump").starts_with(b"\x1f\x8b"));
     assert_contains(&String::from_utf8_lossy(&read("report")), &["OutOfMemoryError: Java heap", "Actions.exhaust"]);
+}
+
+#[test]
+fn commands_run_after_a_crash() {
+    let scratch = tempfile::tempdir().unwrap();
+    let commands = ["-XX:OnError=cp hs_err_pid%p.log copy", "-XX:OnError=echo second"];
+    let outcome = run(engine("").args(commands).args(["Actions", "crash"]).current_dir(&scratch));
+    assert_eq!((outcome.status, outcome.stdout.lines().last()), (None, Some("second")));
+    assert_contains(&std::fs::read_to_string(scratch.path().join("copy")).unwrap(), &["SIGSEGV", "Native frames"]);
 }

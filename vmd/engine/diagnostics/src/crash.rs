@@ -131,6 +131,11 @@ fn report(cause: &str, pc: Option<usize>) {
     let frames = std::backtrace::Backtrace::force_capture().to_string();
     // A frame takes two lines at most.
     line(format!("\nNative frames:\n{}", Vec::from_iter(frames.lines().take(2 * MAX_FRAMES)).join("\n")));
+    if let Some(commands) = flags::ON_ERROR.get() {
+        // SAFETY: `alarm` has no preconditions. A command such as `gcore` may take long.
+        unsafe { libc::alarm(0) };
+        run_commands("OnError", &commands);
+    }
 }
 
 /// Runs each line of the value of `flag` in a shell, and waits for it.

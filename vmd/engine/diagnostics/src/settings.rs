@@ -1,7 +1,7 @@
 //! Changing and listing flags while the VM runs.
 
 use vmd_runtime::flags::{self, Origin};
-use vmd_runtime::vm;
+use vmd_runtime::{gc, vm};
 
 /// Sets a manageable flag. Their users read them afresh each time, except the heap, which is told.
 pub fn set_flag(name: &str, value: &str, origin: Origin) -> Result<(), String> {
@@ -19,7 +19,11 @@ pub fn set_flag(name: &str, value: &str, origin: Origin) -> Result<(), String> {
             _ => {}
         }
     }
-    flag.parse_and_set(value, origin).map_err(|error| format!("{name} error: {error}"))
+    flag.parse_and_set(value, origin).map_err(|error| format!("{name} error: {error}"))?;
+    if name.starts_with("CMS") {
+        gc::retime_cms();
+    }
+    Ok(())
 }
 
 /// One line with every flag that the user or the launcher has set.

@@ -76,6 +76,11 @@ pub struct CmsOptions {
     pub full_gcs_before_compaction: u64,
     /// How long an idle collector goes without looking at the occupancy, if no young collection makes it.
     pub wait_duration: Duration,
+    /// A cycle starts at the latest this long after the one before it started.
+    pub trigger_interval: Option<Duration>,
+    /// The rest between the passes of the abortable preclean.
+    pub abortable_preclean_wait: Duration,
+    pub explicit_gc_invokes_concurrent: bool,
     /// How long the remark waits for a young collection to empty eden.
     pub max_abortable_preclean_time: Duration,
 }
@@ -90,6 +95,9 @@ impl Default for CmsOptions {
             compact_at_full_collection: true,
             full_gcs_before_compaction: 0,
             wait_duration: Duration::from_secs(2),
+            trigger_interval: None,
+            abortable_preclean_wait: Duration::from_millis(100),
+            explicit_gc_invokes_concurrent: false,
             max_abortable_preclean_time: Duration::from_secs(5),
         }
     }

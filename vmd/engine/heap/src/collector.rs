@@ -32,6 +32,8 @@ pub(crate) trait Collector: Send + Sync {
         0
     }
 
+    fn retime_cms(&self, _: crate::CmsOptions) {}
+
     /// Returns whether the collector has such cycles.
     fn request_concurrent_cycle(&self) -> bool {
         false

@@ -140,6 +140,11 @@ impl Heap {
         self.collector.overhead_limit_exceeded()
     }
 
+    /// Changes the three options of CMS that say how long it waits.
+    pub fn retime_cms(&self, options: crate::CmsOptions) {
+        self.collector.retime_cms(options);
+    }
+
     /// Makes the next [`Heap::concurrent_step`] of an idle collector start a cycle. False if it has no such cycles.
     pub fn request_concurrent_cycle(&self) -> bool {
         self.collector.request_concurrent_cycle()

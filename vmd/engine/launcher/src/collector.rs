@@ -40,8 +40,9 @@ pub fn config(processors: usize, memory: usize) -> Result<HeapConfig> {
             class_unloading_enabled: flags::CMS_CLASS_UNLOADING_ENABLED.get(),
             compact_at_full_collection: flags::USE_CMS_COMPACT_AT_FULL_COLLECTION.get(),
             full_gcs_before_compaction: flags::CMS_FULL_GCS_BEFORE_COMPACTION.get(),
-            wait_duration: Duration::from_millis(flags::CMS_WAIT_DURATION.get()),
             max_abortable_preclean_time: Duration::from_millis(flags::CMS_MAX_ABORTABLE_PRECLEAN_TIME.get()),
+            explicit_gc_invokes_concurrent: flags::EXPLICIT_GC_INVOKES_CONCURRENT.get(),
+            ..vmd_runtime::gc::cms_timing(CmsOptions::default())
         },
         z: ZOptions {
             soft_max_size: flags::SOFT_MAX_HEAP_SIZE.explicit(),
@@ -138,12 +139,10 @@ fn warn_of_idle_flags(collector: CollectorKind) {
     let of_cms: Vec<_> = flags::ALL.iter().copied().filter(|flag| flag.name.contains("CMS")).collect();
     warn_unless(collector == CollectorKind::Cms, "without -XX:+UseConcMarkSweepGC", &of_cms);
     let mut of_g1: Vec<_> = flags::ALL.iter().copied().filter(|flag| flag.name.starts_with("G1")).collect();
-    of_g1.extend::<[&Flag; 3]>([
-        &flags::INITIATING_HEAP_OCCUPANCY_PERCENT,
-        &flags::CONC_GC_THREADS,
-        &flags::EXPLICIT_GC_INVOKES_CONCURRENT,
-    ]);
+    of_g1.extend::<[&Flag; 2]>([&flags::INITIATING_HEAP_OCCUPANCY_PERCENT, &flags::CONC_GC_THREADS]);
     warn_unless(is_g1, "without -XX:+UseG1GC", &of_g1);
+    let has_cycles = is_g1 || collector == CollectorKind::Cms;
+    warn_unless(has_cycles, "without G1 or CMS", &[&flags::EXPLICIT_GC_INVOKES_CONCURRENT]);
     warn_unless(!is_g1, "under G1", &[&flags::PRETENURE_SIZE_THRESHOLD]);
     let of_z = flags::ALL.iter().copied().filter(|flag| flag.name.starts_with('Z') || flag.name == "SoftMaxHeapSize");
     warn_unless(collector == CollectorKind::Z, "without -XX:+UseZGC", &of_z.collect::<Vec<_>>());

@@ -201,7 +201,7 @@ impl VmOptions {
             (true, Some(on), None) => set(flag, if on { "true" } else { "false" }, origin),
             (true, None, _) => problem("Missing +/- setting for"),
             (false, Some(_), _) => problem("Unexpected +/- setting in"),
-            (false, None, Some(value)) if name == "OnOutOfMemoryError" => {
+            (false, None, Some(value)) if matches!(name, "OnError" | "OnOutOfMemoryError") => {
                 set(flag, format!("{}\n{value}", flag.value()).trim_start(), origin)
             }
             (false, None, Some(value)) => set(flag, value, origin),

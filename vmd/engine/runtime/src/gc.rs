@@ -2,8 +2,8 @@
 
 mod concurrent;
 
-pub use concurrent::collect_concurrently;
 pub(crate) use concurrent::start_concurrent_collector;
+pub use concurrent::{cms_timing, collect_concurrently, retime_cms};
 
 use crate::exceptions::Shortage;
 use crate::jdk::{self, reference};

@@ -122,7 +122,9 @@ impl Query {
     fn describe(&self, caller: &Thread, snapshot: &Snapshot, delays: Delays) -> Result<Handle> {
         let Snapshot { frames, obstacle, status, .. } = snapshot;
         let (lock, owner) = (obstacle.map(|obstacle| obstacle.object), obstacle.and_then(|obstacle| obstacle.owner));
-        let in_native = *status == Status::Runnable && frames.first().is_some_and(|top| top.method.is(access::NATIVE));
+        let in_native = *status == Status::Runnable
+            && !std::ptr::eq(snapshot.thread, caller)
+            && frames.first().is_some_and(|top| top.method.is(access::NATIVE));
         let state =
             *status as i32 | if in_native { IN_NATIVE } else { 0 } | if snapshot.is_suspended { SUSPENDED } else { 0 };
         let places: Vec<_> = frames.iter().map(|frame| (frame.method, frame.bci)).collect();

@@ -15,8 +15,6 @@ const MARK_STEP: usize = 2048;
 const PRECLEAN_STEP: usize = 256 << 10;
 /// An eden with less than this in it is not worth waiting for a young collection to empty.
 const SMALL_EDEN: usize = 2 << 20;
-/// The rest between the passes of the abortable preclean.
-const PRECLEAN_REST: Duration = Duration::from_millis(100);
 
 pub(super) enum Stage {
     Idle,
@@ -65,7 +63,7 @@ impl Cms {
     pub(super) fn step(&self, heap: &Heap, state: &mut State) -> ConcurrentStep {
         let mut progress = match std::mem::replace(&mut state.stage, Stage::Idle) {
             Stage::Idle if self.is_due(state) => return ConcurrentStep::NeedsPause,
-            Stage::Idle => return ConcurrentStep::Wait(self.settings.cms.wait_duration),
+            Stage::Idle => return ConcurrentStep::Wait(state.trigger.patience()),
             Stage::AwaitingRemark => {
                 state.stage = Stage::AwaitingRemark;
                 return ConcurrentStep::NeedsPause;
@@ -83,7 +81,7 @@ impl Cms {
         progress.working += started.elapsed();
         let step = match advance {
             Advance::More => ConcurrentStep::Worked,
-            Advance::Rest => ConcurrentStep::Wait(PRECLEAN_REST),
+            Advance::Rest => ConcurrentStep::Wait(state.trigger.options.abortable_preclean_wait),
             Advance::To(next) => {
                 state.stage = next;
                 let Progress { phase, working, stopwatch, .. } = progress;
@@ -109,6 +107,7 @@ impl Cms {
             ConcurrentPhase::Reset => {
                 self.clear_marking(state);
                 state.trigger.record_end(true);
+                state.finished_cycles = state.started_cycles;
                 state.sweeps_in_a_row = 0;
                 Advance::To(Stage::Idle)
             }
@@ -133,6 +132,7 @@ impl Cms {
         let (usage, options) = (self.heap.usage(), &self.settings.cms);
         let can_wait = usage.eden.used > SMALL_EDEN
             && !options.scavenge_before_remark
+            && state.awaited_cycle <= state.finished_cycles
             && usage.old.max - usage.old.used > 2 * state.policy.expected_promotion();
         if !can_wait {
             Advance::To(Stage::AwaitingRemark)
@@ -162,8 +162,14 @@ impl Cms {
 
     pub(super) fn pause(&self, pause: &mut Pause, state: &mut State) {
         if matches!(state.stage, Stage::Idle) && self.is_due(state) {
+            // A cycle that stands for `System.gc()` must not take eden's garbage for roots.
+            let is_awaited = state.awaited_cycle > state.finished_cycles;
+            if is_awaited && !self.empty_eden(pause, state, Cause::SystemGc) {
+                self.compact(pause, state, Cause::SystemGc, false, 0);
+            }
             pause.record(CollectionKind::InitialMark, Cause::CmsInitialMark, false, |roots| {
                 state.trigger.record_start();
+                state.started_cycles += 1;
                 state.marking.discovery = roots.discovery;
                 let kind = self.root_kind();
                 with_width!(W => Marker::<W>::new(&self.heap, &mut state.marking).scan_roots(roots.host, kind, *roots.pending));

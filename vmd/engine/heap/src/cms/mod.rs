@@ -32,7 +32,10 @@ use crate::gang::Gang;
 use crate::generational::plan::Tables;
 use crate::generational::policy::Policy;
 use crate::parallel::{self, scavenge};
-use crate::{Address, Cause, CollectionKind, ConcurrentStep, Heap, HeapError, HeapSettings, HeapUsage, ObjRef, serial};
+use crate::{
+    Address, Cause, CmsOptions, CollectionKind, ConcurrentStep, Heap, HeapError, HeapSettings, HeapUsage, ObjRef,
+    serial,
+};
 
 pub(crate) struct Cms {
     heap: MarkSweepHeap,
@@ -52,6 +55,11 @@ struct State {
     tables: Tables,
     /// The full collections that have only swept, since the last compaction or complete cycle.
     sweeps_in_a_row: u64,
+    started_cycles: u64,
+    /// The number of the last cycle that ran to its end.
+    finished_cycles: u64,
+    /// The last cycle that `System.gc()` has asked for. Up to it, the remark waits for no young collection.
+    awaited_cycle: u64,
 }
 
 impl Cms {
@@ -68,6 +76,9 @@ impl Cms {
                 policy: Policy::new(settings),
                 tables: Tables::new(start, settings.reserved_size())?,
                 sweeps_in_a_row: 0,
+                started_cycles: 0,
+                finished_cycles: 0,
+                awaited_cycle: 0,
             }),
         })
     }
@@ -134,6 +145,8 @@ impl Cms {
             let interrupted_cycle = std::mem::replace(&mut state.stage, Stage::Idle).is_collecting();
             state.trigger.record_end(interrupted_cycle);
             self.heap.abandon_sweep();
+            // A thread that waits for the dropped cycle gets another.
+            state.trigger.requested |= state.awaited_cycle > state.finished_cycles;
             self.clear_marking(state);
             let outcome = run(state, roots);
             self.report(state, Outcome { interrupted_cycle, ..outcome })
@@ -243,6 +256,23 @@ impl Collector for Cms {
     fn request_concurrent_cycle(&self) -> bool {
         self.state.lock().trigger.requested = true;
         true
+    }
+
+    fn request_cycle(&self, cause: Cause) -> Option<u64> {
+        let is_explicit = matches!(cause, Cause::SystemGc | Cause::DiagnosticCommand);
+        (is_explicit && self.settings.cms.explicit_gc_invokes_concurrent).then(|| {
+            let state = &mut *self.state.lock();
+            (state.trigger.requested, state.awaited_cycle) = (true, state.started_cycles + 1);
+            state.awaited_cycle
+        })
+    }
+
+    fn finished_cycles(&self) -> u64 {
+        self.state.lock().finished_cycles
+    }
+
+    fn retime_cms(&self, options: CmsOptions) {
+        self.state.lock().trigger.options = options;
     }
 
     fn concurrent_step(&self, heap: &Heap) -> ConcurrentStep {

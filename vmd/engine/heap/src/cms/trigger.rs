@@ -1,6 +1,6 @@
 //! When a concurrent cycle starts.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::generational::policy::Average;
 use crate::{CmsOptions, HeapSettings, SpaceUsage};
@@ -11,7 +11,7 @@ const TRIGGER_RATIO: usize = 80;
 const BOOTSTRAP_OCCUPANCY: usize = 50;
 
 pub(super) struct Trigger {
-    options: CmsOptions,
+    pub options: CmsOptions,
     occupancy: usize,
     pub requested: bool,
     /// The old generation has had to grow since the last cycle.
@@ -19,6 +19,7 @@ pub(super) struct Trigger {
     /// A young collection has run since the last cycle.
     scavenged: bool,
     last_scavenge: Instant,
+    last_start: Instant,
     /// When the current cycle started, or else when the last one ended.
     last_change: Instant,
     /// In bytes a second.
@@ -36,6 +37,7 @@ impl Trigger {
             grew: false,
             scavenged: false,
             last_scavenge: Instant::now(),
+            last_start: Instant::now(),
             last_change: Instant::now(),
             promotion_rate: Average::default(),
             cycle_seconds: Average::default(),
@@ -50,6 +52,18 @@ impl Trigger {
 
     pub fn record_start(&mut self) {
         (self.requested, self.last_change) = (false, Instant::now());
+        self.last_start = self.last_change;
+    }
+
+    fn rest_of_interval(&self) -> Duration {
+        self.options
+            .trigger_interval
+            .map_or(Duration::MAX, |interval| interval.saturating_sub(self.last_start.elapsed()))
+    }
+
+    /// How long an idle collector can go without asking [`Trigger::is_due`].
+    pub fn patience(&self) -> Duration {
+        self.options.wait_duration.min(self.rest_of_interval())
     }
 
     /// `was_cycle` is false for a full collection that interrupted none.
@@ -63,7 +77,7 @@ impl Trigger {
 
     /// `promotion` is what one young collection is expected to promote.
     pub fn is_due(&self, old: &SpaceUsage, promotion: usize) -> bool {
-        if self.requested {
+        if self.requested || self.rest_of_interval().is_zero() {
             return true;
         }
         // A heap that stays above the threshold must not be marked without a break.

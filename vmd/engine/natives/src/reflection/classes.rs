@@ -48,7 +48,7 @@ pub fn superclass(class: ClassRef) -> Option<Handle> {
 /// The modifiers as the source had them.
 pub fn modifiers(class: ClassRef) -> i32 {
     const VISIBILITY: u16 = access::PUBLIC | access::PROTECTED | access::PRIVATE;
-    match (&class.file, class.component) {
+    *class.modifiers.get_or_init(|| match (&class.file, class.component) {
         (Some(file), _) => {
             let flags = nesting::own_entry(class)
                 .map_or_else(|| with_synthetic(class, file.attributes, class.access), |entry| entry.access);
@@ -56,7 +56,7 @@ pub fn modifiers(class: ClassRef) -> i32 {
         }
         (_, Some(element)) => modifiers(element) & i32::from(VISIBILITY) | i32::from(access::FINAL | access::ABSTRACT),
         _ => OF_PRIMITIVES.into(),
-    }
+    })
 }
 
 /// The flags that the VM's access checks use.

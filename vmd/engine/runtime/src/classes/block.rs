@@ -148,6 +148,7 @@ impl Class {
             versions: Default::default(),
             own_origin: Default::default(),
             nest_host: Default::default(),
+            modifiers: Default::default(),
             listed: std::sync::Once::new(),
             array_class: Default::default(),
             initializer: Default::default(),

@@ -136,6 +136,8 @@ pub struct Class {
     /// Set if it came from elsewhere than the first class of its package.
     own_origin: OnceLock<String>,
     pub(crate) nest_host: OnceLock<ClassRef>,
+    /// What `Class.getModifiers` gives, which takes a search of the `InnerClasses` attribute.
+    pub modifiers: OnceLock<i32>,
     /// Guards its entry in its supertypes' `subtypes`.
     listed: std::sync::Once,
     array_class: AtomicU32,

@@ -102,7 +102,11 @@ declare_flags! {
     /// Start cycles by that percentage alone, and not by predictions or the heap's growth.
     USE_CMS_INITIATING_OCCUPANCY_ONLY: bool UseCMSInitiatingOccupancyOnly = false, product;
     /// Milliseconds between looks at the occupancy, when no young collection prompts one.
-    CMS_WAIT_DURATION: uintx CMSWaitDuration = 2000, in 1..=2_147_483_647, product;
+    CMS_WAIT_DURATION: uintx CMSWaitDuration = 2000, in 1..=2_147_483_647, product + manageable;
+    /// Start a cycle at the latest this many milliseconds after the last one started; -1 for no such limit.
+    CMS_TRIGGER_INTERVAL: intx CMSTriggerInterval = -1, in -1..=2_147_483_647, product + manageable;
+    /// Milliseconds between the passes over dirty cards while the remark waits.
+    CMS_ABORTABLE_PRECLEAN_WAIT_MILLIS: uintx CMSAbortablePrecleanWaitMillis = 100, product + manageable;
     /// Milliseconds that the remark may wait for a young collection to empty eden.
     CMS_MAX_ABORTABLE_PRECLEAN_TIME: uintx CMSMaxAbortablePrecleanTime = 5000, product;
     /// Run a young collection before each remark, instead of waiting for one.
@@ -125,7 +129,7 @@ declare_flags! {
     G1_RESERVE_PERCENT: uintx G1ReservePercent = 10, in 0..=50, product;
     /// How many threads mark beside the program. By default a quarter of `ParallelGCThreads`.
     CONC_GC_THREADS: uintx ConcGCThreads = 0, in 0..=4096, product;
-    /// `System.gc()` waits for a cycle instead of running a full collection.
+    /// Under G1 and CMS, `System.gc()` waits for a cycle instead of running a full collection.
     EXPLICIT_GC_INVOKES_CONCURRENT: bool ExplicitGCInvokesConcurrent = false, product;
     /// Start a cycle after this many milliseconds without a collection; 0 for never.
     G1_PERIODIC_GC_INTERVAL: uintx G1PeriodicGCInterval = 0, product;
@@ -219,6 +223,8 @@ declare_flags! {
     IGNORE_UNRECOGNIZED_VM_OPTIONS: bool IgnoreUnrecognizedVMOptions = false, product;
     /// Where to write the report of a crash; `%p` stands for the pid. By default `hs_err_pid%p.log`.
     ERROR_FILE: ccstr ErrorFile = "", product;
+    /// Shell commands to run after the report of a crash, while the process still exists; `%p` stands for the pid.
+    ON_ERROR: ccstr OnError = "", product;
 
     // Running out of memory, and heap dumps.
     /// Dump the heap at the first `OutOfMemoryError`.

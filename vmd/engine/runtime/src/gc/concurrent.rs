@@ -1,12 +1,12 @@
 //! The thread of a collector that works beside the program, and waiting for it.
 
 use super::Stopped;
-use crate::{Result, Thread, vm};
+use crate::{Result, Thread, flags, vm};
 use parking_lot::{Condvar, Mutex};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
-use vmd_heap::{Address, Attempt, Cause, CollectorKind, ConcurrentStep, Stall};
+use std::time::{Duration, Instant};
+use vmd_heap::{Address, Attempt, Cause, CmsOptions, CollectorKind, ConcurrentStep, Stall};
 
 const STACK: usize = 256 << 10;
 
@@ -64,6 +64,22 @@ fn step(thread: &Thread) {
 pub(super) fn wake() {
     *WORK.0.lock() = true;
     WORK.1.notify_one();
+}
+
+/// Fills in the options of CMS whose flags can change while the VM runs.
+pub fn cms_timing(options: CmsOptions) -> CmsOptions {
+    CmsOptions {
+        wait_duration: Duration::from_millis(flags::CMS_WAIT_DURATION.get()),
+        trigger_interval: flags::CMS_TRIGGER_INTERVAL.get().try_into().ok().map(Duration::from_millis),
+        abortable_preclean_wait: Duration::from_millis(flags::CMS_ABORTABLE_PRECLEAN_WAIT_MILLIS.get()),
+        ..options
+    }
+}
+
+/// After one of those flags has changed.
+pub fn retime_cms() {
+    vm().heap.retime_cms(cms_timing(vm().heap.settings().cms));
+    wake();
 }
 
 fn announce_progress() {
