@@ -87,6 +87,11 @@ public class Script {
                 ObjectName commands = new ObjectName("com.sun.management:type=DiagnosticCommand");
                 System.out.print(ManagementFactory.getPlatformMBeanServer().invoke(commands, "gcRegionMap", null, null));
                 break;
+            case "period":
+                ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
+                        .setVMOption("G1PeriodicGCInterval", Integer.toString(number));
+                break;
+            case "churn-classes": System.out.println("most-metaspace " + churnClasses(number)); break;
             case "await-shrinking": await(() -> Runtime.getRuntime().totalMemory() >> 20 <= number); break;
             case "beans": printBeans(); break;
             case "await-collection": await(() -> COLLECTORS.get(0).getCollectionCount() > 0); break;
@@ -188,6 +193,23 @@ public class Script {
         }
         causeYoungCollections(2);
         KEPT.clear();
+    }
+
+    /** Drops classes, pausing for each cycle that this starts. Returns the most megabytes that they took. */
+    static long churnClasses(int thousands) throws Exception {
+        URL file = Script.class.getResource("Script$Unloadable.class");
+        byte[] bytes = Files.readAllBytes(Paths.get(file.toURI()));
+        ByteBuffer young = counter("sun.gc.collector.0.invocations"), pauses = counter("sun.gc.collector.2.invocations");
+        for (int count = 0; count < thousands * 1000; count++) {
+            new ClassLoader(null) {
+                {
+                    defineClass(null, bytes, 0, bytes.length);
+                }
+            };
+            await(() -> pauses.getLong(0) >= 2 * young.getLong(0));
+        }
+        return ManagementFactory.getMemoryPoolMXBeans().stream().filter(pool -> pool.getName().equals("Metaspace"))
+                .findAny().get().getPeakUsage().getUsed() >> 20;
     }
 
     static int heldWeaklyAfterCollection() {

@@ -109,10 +109,19 @@ fn dead_humongous_arrays_need_no_cycle_and_living_ones_make_way() {
 
 #[test]
 fn an_idle_heap_gives_memory_back() {
-    let options = "-XX:+UseG1GC -Xms8m -Xmx512m -XX:MaxTenuringThreshold=0 -XX:G1PeriodicGCInterval=50";
-    let sizes = run(options, "keep:200 resident drop await-shrinking:60 resident");
-    let sizes: Vec<u64> = sizes.lines().map(|line| line["resident ".len()..].parse().unwrap()).collect();
-    assert!(sizes[0] > sizes[1] + 130, "{sizes:?}");
+    let options = "-XX:+UseG1GC -Xms8m -Xmx512m -XX:MaxTenuringThreshold=0";
+    for (flag, step) in [("-XX:G1PeriodicGCInterval=50", ""), ("", "period:50")] {
+        let sizes =
+            run(&format!("{options} {flag}"), &format!("keep:200 resident drop {step} await-shrinking:60 resident"));
+        let sizes: Vec<u64> = sizes.lines().map(|line| line["resident ".len()..].parse().unwrap()).collect();
+        assert!(sizes[0] > sizes[1] + 130, "{sizes:?}");
+    }
+}
+
+#[test]
+fn cycles_keep_the_metaspace_small_while_classes_come_and_go() {
+    // Eden never fills, so each young pause starts a cycle.
+    assert!(measure("-XX:+UseG1GC -Xms1g -Xmn512m -XX:MetaspaceSize=8m", "churn-classes:60") < 24);
 }
 
 #[test]

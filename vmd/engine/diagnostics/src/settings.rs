@@ -22,6 +22,8 @@ pub fn set_flag(name: &str, value: &str, origin: Origin) -> Result<(), String> {
     flag.parse_and_set(value, origin).map_err(|error| format!("{name} error: {error}"))?;
     if name.starts_with("CMS") {
         gc::retime_cms();
+    } else if name == "G1PeriodicGCInterval" {
+        gc::retime_g1();
     }
     Ok(())
 }

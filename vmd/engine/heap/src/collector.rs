@@ -48,6 +48,8 @@ pub(crate) trait Collector: Send + Sync {
         0
     }
 
+    fn set_periodic_interval(&self, _: Duration) {}
+
     fn region_map(&self) -> Option<Vec<RegionUsage>> {
         None
     }

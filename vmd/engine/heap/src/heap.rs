@@ -264,6 +264,11 @@ impl Heap {
         self.collector.usage()
     }
 
+    /// Changes how long G1 goes without a collection before it starts a cycle; zero is for ever.
+    pub fn set_periodic_interval(&self, interval: std::time::Duration) {
+        self.collector.set_periodic_interval(interval);
+    }
+
     /// G1's committed regions, from the lowest.
     pub fn region_map(&self) -> Option<Vec<RegionUsage>> {
         self.collector.region_map()

@@ -3,7 +3,7 @@
 mod concurrent;
 
 pub(crate) use concurrent::start_concurrent_collector;
-pub use concurrent::{cms_timing, collect_concurrently, retime_cms};
+pub use concurrent::{cms_timing, collect_concurrently, retime_cms, retime_g1};
 
 use crate::exceptions::Shortage;
 use crate::jdk::{self, reference};
@@ -119,6 +119,7 @@ impl Host for Stopped<'_> {
         if traced_all {
             vm.collections.last_full.store(now as u64, Relaxed);
             classes::unload_dead(self.world);
+            set_metaspace_threshold(metaspace::usage().used);
         }
         if vm.heap.has_pending() {
             let (lock, signal) = &vm.collections.pending;
@@ -222,6 +223,11 @@ fn stress(thread: &Thread, interval: u64) {
     }
 }
 
+/// Keeping 40% free, as HotSpot does, makes the number of collections for the metaspace logarithmic.
+fn set_metaspace_threshold(used: usize) {
+    vm().collections.metaspace_threshold.store(used * 5 / 3, Relaxed);
+}
+
 /// Makes room for about `bytes` more of class metadata, by unloading classes if need be.
 pub(crate) fn reserve_metaspace(thread: &Thread, bytes: usize) -> Result<()> {
     let limit = flags::MAX_METASPACE_SIZE.get();
@@ -236,7 +242,7 @@ pub(crate) fn reserve_metaspace(thread: &Thread, bytes: usize) -> Result<()> {
     if needed() > limit {
         collect(thread, Cause::MetadataClearSoftReferences);
     }
-    // Keeping 40% free, as HotSpot does, makes the number of these collections logarithmic.
-    threshold.store(needed() * 5 / 3, Relaxed);
+    // For a concurrent cycle this is only a respite: the threshold falls again once classes are unloaded.
+    set_metaspace_threshold(needed());
     if needed() > limit { thread.throw_out_of_memory(Shortage::Metaspace) } else { Ok(()) }
 }

@@ -117,7 +117,7 @@ impl G1 {
     }
 
     fn idle_step(&self, state: &mut State) -> ConcurrentStep {
-        let interval = self.settings.g1.periodic_gc_interval;
+        let interval = state.periodic_interval;
         let wait = interval.map_or(Duration::MAX, |interval| interval.saturating_sub(state.last_collection.elapsed()));
         if wait.is_zero() {
             state.cycle.requested.get_or_insert(Cause::G1Periodic);

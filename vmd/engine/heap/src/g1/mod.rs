@@ -30,7 +30,7 @@ mod young;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -73,6 +73,7 @@ struct State {
     /// The old region that promotions left partly filled.
     promotion_region: Option<usize>,
     last_collection: Instant,
+    periodic_interval: Option<Duration>,
     /// What `cycles_finished` was when a concurrent step last told of it.
     announced_cycles: u64,
 }
@@ -98,6 +99,7 @@ impl G1 {
                 policy: Policy::new(settings),
                 promotion_region: None,
                 last_collection: Instant::now(),
+                periodic_interval: settings.g1.periodic_gc_interval,
                 announced_cycles: 0,
             }),
         };
@@ -266,6 +268,10 @@ impl Collector for G1 {
             from_index: 1,
             regions: RegionCounts { size, eden, survivor, old, humongous, eden_target, survivor_limit },
         }
+    }
+
+    fn set_periodic_interval(&self, interval: Duration) {
+        self.state.lock().periodic_interval = Some(interval).filter(|interval| !interval.is_zero());
     }
 
     fn region_map(&self) -> Option<Vec<RegionUsage>> {

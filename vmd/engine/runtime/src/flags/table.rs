@@ -132,7 +132,7 @@ declare_flags! {
     /// Under G1 and CMS, `System.gc()` waits for a cycle instead of running a full collection.
     EXPLICIT_GC_INVOKES_CONCURRENT: bool ExplicitGCInvokesConcurrent = false, product;
     /// Start a cycle after this many milliseconds without a collection; 0 for never.
-    G1_PERIODIC_GC_INTERVAL: uintx G1PeriodicGCInterval = 0, product;
+    G1_PERIODIC_GC_INTERVAL: uintx G1PeriodicGCInterval = 0, product + manageable;
 
     // ZGC.
     /// Time the cycles so that the heap stays within this size; it grows further rather than stall. By default `-Xmx`.

@@ -61,6 +61,12 @@ fn step(thread: &Thread) {
     }
 }
 
+/// After `G1PeriodicGCInterval` has changed.
+pub fn retime_g1() {
+    vm().heap.set_periodic_interval(Duration::from_millis(flags::G1_PERIODIC_GC_INTERVAL.get()));
+    wake();
+}
+
 pub(super) fn wake() {
     *WORK.0.lock() = true;
     WORK.1.notify_one();
