@@ -204,8 +204,9 @@ fn a_monitor_token_sees_figures_but_no_threads_and_outlasts_its_daemon() {
 
 #[test]
 fn json_needs_no_terminal_and_ends_with_its_vm() {
-    for engine in [Engine::HotSpot("-XX:+UseG1GC"), Engine::HotSpot("-XX:+UseZGC"), Engine::Jdk(8)] {
-        let jvm = Jvm::start(engine, &[]);
+    let both = |collector| [(Engine::HotSpot(collector), None), (Engine::Builtin, Some(collector))];
+    for (engine, option) in ["-XX:+UseG1GC", "-XX:+UseZGC"].into_iter().flat_map(both).chain([(Engine::Jdk(8), None)]) {
+        let jvm = Jvm::start(engine, option.as_slice());
         let rows = ours_json(&format!("jtop -d 100ms -n 2 {}", jvm.pid));
         assert_eq!(rows.len(), 2);
         let bytes = |name: &str| rows[1][format!("heap_{name}_bytes")].as_u64().unwrap();

@@ -127,27 +127,29 @@ fn time_is_split_rightly_in_the_interpreter() {
 
 #[test]
 fn allocation_is_split_rightly_and_adds_up() {
-    let mut subject = Subject::start(Engine::Builtin, "Split alloc");
-    let before = subject.rounds();
-    let stacks = assert_seventy_thirty(&subject, "--event alloc -d 1s", 100 << 20);
-    let allocated = (subject.rounds() - before) * 400_000;
-    // The program also allocates between the recordings.
-    assert!((allocated / 4..allocated * 5 / 4).contains(&weight(&stacks, "Split.")), "{allocated}: {stacks}");
-    assert_eq!(weight(&stacks, "Split.seventy;byte[] "), weight(&stacks, "Split.seventy"));
-    assert_eq!(weight(&stacks, "Split.thirty;long[] "), weight(&stacks, "Split.thirty"));
-    assert_whole(&stacks, "Split.allocate");
+    for collector in ["Serial", "G1", "Z"] {
+        let mut subject = Subject::start(Engine::Builtin, &format!("-XX:+Use{collector}GC Split alloc"));
+        let before = subject.rounds();
+        let stacks = assert_seventy_thirty(&subject, "--event alloc -d 1s", 100 << 20);
+        let allocated = (subject.rounds() - before) * 400_000;
+        // The program also allocates between the recordings.
+        assert!((allocated / 4..allocated * 5 / 4).contains(&weight(&stacks, "Split.")), "{allocated}: {stacks}");
+        assert_eq!(weight(&stacks, "Split.seventy;byte[] "), weight(&stacks, "Split.seventy"));
+        assert_eq!(weight(&stacks, "Split.thirty;long[] "), weight(&stacks, "Split.thirty"));
+        assert_whole(&stacks, "Split.allocate");
+    }
 }
 
 #[test]
 fn sampling_survives_unloading_overflows_collections_and_brief_threads() {
-    for options in ["-XX:+UseSerialGC", "-XX:+UseParallelGC -XX:+DeoptimizeALot"] {
+    for options in ["-XX:+UseG1GC", "-XX:+UseZGC", "-XX:+UseParallelGC -XX:+DeoptimizeALot"] {
         let mut subject = Subject::start(Engine::Builtin, &format!("{options} -Xss256k Turmoil"));
         let mut allocation = Running::start(subject.command("-e alloc -d 1s -o alloc.txt").stdout(Stdio::null()));
         let (mut stacks, before) = (String::new(), subject.rounds());
         wait_until("every kind of stack is seen", || {
             stacks += &subject.record("-d 1s --frequency 1000", "stacks.txt");
-            let wanted =
-                ["Turmoil.unload;Turmoil$Brief.getAsInt", "[truncated];Turmoil.overflow", "java.lang.Runtime.gc;["];
+            let collection = if options.contains("ZGC") { "[ZDriver]" } else { "java.lang.Runtime.gc;[" };
+            let wanted = ["Turmoil.unload;Turmoil$Brief.getAsInt", "[truncated];Turmoil.overflow", collection];
             wanted.iter().all(|frames| stacks.contains(frames)) && subject.rounds() > before + 2
         });
         assert!(allocation.0.wait().unwrap().success());
