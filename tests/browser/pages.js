@@ -186,6 +186,25 @@ for (const engine of ENGINES) {
   });
 }
 
+test("G1 has a map of its regions, and ZGC one space", async () => {
+  start("g1", "builtin", "G1");
+  await follow("g1");
+  await shows(card("Regions"), "96 regions of 1 MiB");
+  for (const role of ["eden", "old"]) await card("Regions").getByTitle(role).first().waitFor();
+  await shows(card("Heap"), /^Used[\d.]+ MiB/);
+  await snap(page, "g1");
+  run("vmd rm -f g1");
+  await shows(page.locator("h1"), "gone");
+  start("z", "builtin", "Z");
+  await follow("z");
+  await shows(card("Spaces"), "ZGC");
+  assert.deepEqual(await card("Spaces").locator("b").allInnerTexts(), ["Heap", "Metaspace"]);
+  await shows(page, "of 96 MiB");
+  await snap(page, "z");
+  run("vmd rm -f z");
+  await follow("hotspot");
+});
+
 test("a monitor's token gets charts and no more, until it is revoked", async () => {
   const other = await newProfile(browser, { colorScheme: "dark" });
   const monitorLink = run("vmd console --role monitor");
