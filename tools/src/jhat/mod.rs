@@ -1,6 +1,7 @@
 //! `jhat`: analyses a heap dump, and prints the findings or serves them as pages.
 
 mod html;
+mod huge_pages;
 mod objects;
 mod pages;
 mod server;
@@ -12,6 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use vmd_analysis::{Catalog, Growth, Heap, Progress, Source};
 
+pub use self::huge_pages::HugePages;
 use crate::cli::{self, Arguments, Failure, Result, usage};
 use crate::heap_report::{self, partial_note, printable};
 use crate::manual::Manual;

@@ -311,6 +311,7 @@ impl Catalog {
     }
 
     /// The id, class and size of the object that a record describes, if any.
+    #[inline]
     pub(crate) fn identify(&self, record: &Record<'_>) -> Option<(Id, ClassId, u64)> {
         Some(match *record {
             Record::Instance { id, class, .. } => {
@@ -332,6 +333,7 @@ impl Catalog {
     }
 
     /// Visits each id that an object of `class` refers to, and says whether the reference is weak. Nulls are included.
+    #[inline]
     pub(crate) fn references(&self, record: &Record<'_>, class: ClassId, mut visit: impl FnMut(Id, bool)) {
         match record {
             Record::Instance { values, .. } => {

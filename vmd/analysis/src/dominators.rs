@@ -6,8 +6,8 @@
 //! 4. From the first to the last, each gets its dominator: its nearest ancestor that is not after its semidominator.
 //! 5. The objects are numbered again, in preorder of the dominator tree.
 
-use crate::NONE;
 use crate::graph::Graph;
+use crate::{Bits, NONE};
 
 pub(crate) struct Tree {
     /// Each object's number in preorder. The unreachable come last.
@@ -16,10 +16,10 @@ pub(crate) struct Tree {
     pub ends: Vec<u32>,
 }
 
-pub(crate) fn tree(graph: Graph) -> Tree {
-    let (mut numbers, mut parents) = search(&graph);
-    let (starts, sources) = other_edges(&graph, &numbers, &parents);
-    drop(graph);
+pub(crate) fn tree(graph: Graph, search: Search) -> Tree {
+    let (starts, sources) = other_edges(&graph, &search);
+    let Search { vertices: mut numbers, mut parents, followed } = search;
+    drop((graph, followed));
     let semidominators = semidominators(&parents, starts, sources);
     dominators(&mut parents, &semidominators);
     let dominators = parents;
@@ -45,55 +45,73 @@ pub(crate) fn tree(graph: Graph) -> Tree {
     Tree { numbers, ends }
 }
 
-/// Each object's vertex, and each vertex's parent.
-fn search(graph: &Graph) -> (Vec<u32>, Vec<u32>) {
-    let (mut vertices, mut parents) = (vec![NONE; graph.len()], Vec::with_capacity(graph.len() + 1));
-    parents.push(0);
-    // Vertices that have references left, and the position of the next.
-    let mut stack = Vec::new();
-    for root in graph.all_roots() {
-        let (mut parent, mut object) = (0, root);
-        loop {
-            if vertices[object as usize] == NONE {
-                vertices[object as usize] = parents.len() as u32;
-                if graph.first(object) != NONE {
-                    stack.push((parents.len() as u32, graph.first(object)));
+pub(crate) struct Search {
+    /// By object.
+    vertices: Vec<u32>,
+    /// By vertex.
+    parents: Vec<u32>,
+    /// The positions of the references that are edges of the search tree.
+    followed: Bits,
+}
+
+impl Search {
+    pub fn new(graph: &Graph) -> Self {
+        let (mut vertices, mut parents) = (vec![NONE; graph.len()], Vec::with_capacity(graph.len() + 1));
+        let mut followed = Bits::new(graph.reference_count());
+        parents.push(0);
+        // Vertices that have references left, and the position of the next.
+        let mut stack = Vec::new();
+        for root in graph.all_roots() {
+            let (mut parent, mut object, mut through) = (0, root, NONE);
+            loop {
+                if vertices[object as usize] == NONE {
+                    vertices[object as usize] = parents.len() as u32;
+                    if graph.first(object) != NONE {
+                        stack.push((parents.len() as u32, graph.first(object)));
+                    }
+                    parents.push(parent);
+                    if through != NONE {
+                        followed.set(through);
+                    }
                 }
-                parents.push(parent);
+                let Some((vertex, position)) = stack.pop() else { break };
+                let (target, next) = graph.follow(position);
+                if next != NONE {
+                    stack.push((vertex, next));
+                }
+                (parent, object, through) = (vertex, target, position);
             }
-            let Some((vertex, position)) = stack.pop() else { break };
-            let (target, next) = graph.follow(position);
-            if next != NONE {
-                stack.push((vertex, next));
+        }
+        Self { vertices, parents, followed }
+    }
+
+    /// Visits the source and target of every edge from vertex 0, and of every other that is not in the search tree.
+    fn for_other_edges(&self, graph: &Graph, mut visit: impl FnMut(u32, usize)) {
+        let vertex = |object: u32| self.vertices[object as usize] as usize;
+        graph.all_roots().for_each(|root| visit(0, vertex(root)));
+        for (object, source) in (0..).zip(&self.vertices).filter(|(_, vertex)| **vertex != NONE) {
+            let mut position = graph.first(object);
+            while position != NONE {
+                let (target, next) = graph.follow(position);
+                if !self.followed.has(position) {
+                    visit(*source, vertex(target));
+                }
+                position = next;
             }
-            (parent, object) = (vertex, target);
         }
     }
-    (vertices, parents)
 }
 
 /// Where the sources of each vertex's edges begin, and those sources.
-fn other_edges(graph: &Graph, vertices: &[u32], parents: &[u32]) -> (Vec<u32>, Vec<u32>) {
-    let for_each_edge = |visit: &mut dyn FnMut(u32, usize)| {
-        let mut edge = |source: u32, target: u32| {
-            let target = vertices[target as usize] as usize;
-            if parents[target] != source {
-                visit(source, target);
-            }
-        };
-        graph.all_roots().for_each(|root| edge(0, root));
-        for (object, source) in (0..).zip(vertices).filter(|(_, vertex)| **vertex != NONE) {
-            graph.targets(object).for_each(|target| edge(*source, target));
-        }
-    };
-    let (mut starts, mut total) = (vec![0; parents.len()], 0);
-    for_each_edge(&mut |_, target| starts[target] += 1);
+fn other_edges(graph: &Graph, search: &Search) -> (Vec<u32>, Vec<u32>) {
+    let (mut starts, mut total) = (vec![0; search.parents.len()], 0);
+    search.for_other_edges(graph, |_, target| starts[target] += 1);
     for start in &mut starts {
         total += *start;
         *start = total;
     }
     let mut sources = vec![0; total as usize];
-    for_each_edge(&mut |source, target| {
+    search.for_other_edges(graph, |source, target| {
         starts[target] -= 1;
         sources[starts[target] as usize] = source;
     });

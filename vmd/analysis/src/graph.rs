@@ -4,7 +4,7 @@ use vmd_hprof::Root;
 
 use crate::duplicates::Finder;
 use crate::ids::Ids;
-use crate::{Catalog, Map, NONE, Progress, Result, Source};
+use crate::{Bits, Catalog, Map, NONE, Progress, Result, Source};
 
 /// Marks an object's last reference.
 const LAST: u32 = 1 << 31;
@@ -61,11 +61,11 @@ impl Graph {
     ) -> Result<Self> {
         let roots = roots(catalog, ids);
         // A reference to such a root changes neither a path nor a dominator.
-        let mut lasting = vec![false; ids.len()];
+        let mut lasting = Bits::new(ids.len());
         for (root, _) in roots.iter().filter(|(_, anchor)| anchor.rank(catalog) == Rank::Lasting) {
-            lasting[*root as usize] = true;
+            lasting.set(*root);
         }
-        let needed = |id| ids.index(id).filter(|target| !lasting[*target as usize]);
+        let needed = |id| ids.index(id).filter(|target| !lasting.has(*target));
         let mirrors: Vec<_> = catalog.classes.iter().map(|class| needed(class.record.id)).collect();
         let (mut first, mut targets) = (vec![NONE; ids.len()], Vec::new());
         let visit = |record: vmd_hprof::Record<'_>| {
@@ -74,7 +74,9 @@ impl Graph {
             strings.visit(&record, (object, class, size), ids);
             let start = targets.len();
             catalog.references(&record, class, |id, weak| {
-                targets.extend(needed(id).filter(|target| !weak && targets[start..].last() != Some(target)));
+                if id != 0 && !weak {
+                    targets.extend(needed(id).filter(|target| targets[start..].last() != Some(target)));
+                }
             });
             // An object keeps its class loaded.
             targets.extend(mirrors[class.0 as usize]);
@@ -90,14 +92,18 @@ impl Graph {
         if catalog.cut.is_some() {
             let mut held = lasting;
             let known = targets.iter().map(|target| target & !LAST).chain(roots.iter().map(|(root, _)| *root));
-            known.for_each(|object| held[object as usize] = true);
-            assumed_roots.extend((0..ids.len() as u32).filter(|object| !held[*object as usize]));
+            known.for_each(|object| held.set(object));
+            assumed_roots.extend((0..ids.len() as u32).filter(|object| !held.has(*object)));
         }
         Ok(Self { first, targets, roots, assumed_roots })
     }
 
     pub fn len(&self) -> usize {
         self.first.len()
+    }
+
+    pub fn reference_count(&self) -> usize {
+        self.targets.len()
     }
 
     pub fn all_roots(&self) -> impl Iterator<Item = u32> {

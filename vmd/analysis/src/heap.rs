@@ -68,19 +68,24 @@ pub struct Heap {
 
 impl Heap {
     pub fn analyse(source: Source, progress: Progress<'_>) -> Result<Self> {
-        let mut ids = Vec::new();
-        let catalog = Catalog::read(&source, progress, |id| ids.push(id))?;
+        let mut ids = Ids::default();
+        let catalog = Catalog::read(&source, progress, |id| ids.add(id))?;
+        ids.number();
         crate::check_count(ids.len(), "objects")?;
-        let ids = Ids::new(ids);
 
         let mut strings = Finder::new(&catalog, &ids);
         let graph = Graph::read((&source, &catalog, &ids), &mut strings, progress)?;
         progress("Finding paths", 0.0);
-        let previous_objects = graph.shortest_paths(&catalog);
-        let mut duplicates = strings.finish(&previous_objects);
+        let (search, (mut duplicates, previous_objects)) = std::thread::scope(|scope| {
+            let paths = scope.spawn(|| {
+                let previous = graph.shortest_paths(&catalog);
+                (strings.finish(&previous), previous)
+            });
+            (dominators::Search::new(&graph), paths.join().expect("finding paths does not panic"))
+        });
         let roots = graph.roots.clone();
         progress("Finding dominators", 0.0);
-        let dominators::Tree { numbers: nodes, ends } = dominators::tree(graph);
+        let dominators::Tree { numbers: nodes, ends } = dominators::tree(graph, search);
 
         let anchors = roots.into_iter().map(|(root, anchor)| (Node(nodes[root as usize]), anchor)).collect();
         duplicates.iter_mut().for_each(|group| group.example = nodes[group.example as usize]);

@@ -1,53 +1,65 @@
-//! Numbers the objects in order of id, in under five bytes each.
+//! Numbers the objects. Ids are addresses, so one word of bits stands for all the objects in 512 bytes of heap, and the
+//! table is small enough to stay in the processor's caches.
 
-use crate::Id;
+use crate::{Id, Map};
 
-const IDS_PER_BUCKET: usize = 16;
+#[derive(Clone, Copy, Default)]
+struct Block {
+    present: u64,
+    /// The number of its first object.
+    first: u32,
+}
 
+#[derive(Default)]
 pub(crate) struct Ids {
-    /// The lower half of each id, in order of the whole.
-    lows: Vec<u32>,
-    /// Each upper half, and the index of the first id that has it.
-    runs: Vec<(u32, u32)>,
-    /// The first index for each value of `(id - least) >> shift`, which spares most of a binary search.
-    buckets: Vec<u32>,
-    least: Id,
-    shift: u32,
+    blocks: Map<u64, Block>,
+    count: usize,
+}
+
+/// A block's key, and a bit in it. Ids that are not multiples of eight get blocks of their own.
+fn place(id: Id) -> (u64, u64) {
+    (id >> 9 | id << 61, 1 << (id >> 3 & 63))
 }
 
 impl Ids {
-    pub fn new(mut ids: Vec<Id>) -> Self {
-        // The stable sort merges runs, and a dump is a few of them.
-        ids.sort();
-        ids.dedup();
+    pub fn add(&mut self, id: Id) {
         // Null is no object.
-        let ids = ids.strip_prefix(&[0]).unwrap_or(&ids);
-        let least = ids.first().copied().unwrap_or(0);
-        let span = ids.last().map_or(0, |last| last - least);
-        let shift = (span / (ids.len() / IDS_PER_BUCKET + 1) as u64).max(1).ilog2();
-        let (mut runs, mut buckets) = (Vec::<(u32, u32)>::new(), Vec::new());
-        for (index, id) in (0..).zip(ids) {
-            let high = (id >> 32) as u32;
-            if runs.last().is_none_or(|run| run.0 != high) {
-                runs.push((high, index));
-            }
-            buckets.resize(((id - least) >> shift) as usize + 1, index);
+        if id != 0 {
+            let (key, bit) = place(id);
+            self.blocks.entry(key).or_default().present |= bit;
         }
-        buckets.push(ids.len() as u32);
-        Self { lows: ids.iter().map(|id| *id as u32).collect(), runs, buckets, least, shift }
+    }
+
+    /// Follows the last `add`. Neighbours in the heap get neighbouring numbers.
+    pub fn number(&mut self) {
+        let mut blocks: Vec<_> = self.blocks.iter_mut().map(|(key, block)| (*key, block)).collect();
+        blocks.sort_unstable_by_key(|(key, _)| *key);
+        for (_, block) in blocks {
+            block.first = self.count as u32;
+            self.count += block.present.count_ones() as usize;
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.lows.len()
+        self.count
     }
 
+    #[inline]
     pub fn index(&self, id: Id) -> Option<u32> {
-        let bucket = (id.checked_sub(self.least)? >> self.shift) as usize;
-        let (first, end) = (*self.buckets.get(bucket)?, *self.buckets.get(bucket + 1)?);
-        let run = self.runs.binary_search_by_key(&((id >> 32) as u32), |run| run.0).ok()?;
-        let first = first.max(self.runs[run].1);
-        let end = self.runs.get(run + 1).map_or(end, |next| end.min(next.1));
-        let found = self.lows.get(first as usize..end as usize)?.binary_search(&(id as u32)).ok()?;
-        Some(first + found as u32)
+        let (key, bit) = place(id);
+        let block = self.blocks.get(&key).filter(|block| block.present & bit != 0)?;
+        Some(block.first + (block.present & (bit - 1)).count_ones())
     }
+}
+
+#[test]
+fn any_ids_get_numbers_of_their_own() {
+    let all = [8, 16, 504, 512, 1, 2, 9, 1 << 40, u64::MAX, u64::MAX - 7];
+    let mut ids = Ids::default();
+    all.iter().chain(&[0, 16]).for_each(|id| ids.add(*id));
+    ids.number();
+    let mut numbers = all.map(|id| ids.index(id).unwrap());
+    numbers.sort_unstable();
+    assert!(numbers.into_iter().eq(0..ids.len() as u32), "{numbers:?}");
+    assert_eq!([0, 3, 24, 1024].map(|id| ids.index(id)), [None; 4]);
 }

@@ -42,6 +42,23 @@ type Map<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;
 /// Stands for no object in an array of numbers.
 const NONE: u32 = u32::MAX;
 
+/// A set of numbers below a limit.
+struct Bits(Vec<u64>);
+
+impl Bits {
+    fn new(limit: usize) -> Self {
+        Self(vec![0; limit.div_ceil(64)])
+    }
+
+    fn set(&mut self, number: u32) {
+        self.0[number as usize / 64] |= 1 << (number % 64);
+    }
+
+    fn has(&self, number: u32) -> bool {
+        self.0[number as usize / 64] >> (number % 64) & 1 == 1
+    }
+}
+
 /// The file's numbers are big-endian, and of one to eight bytes.
 fn number(bytes: &[u8]) -> u64 {
     match bytes.try_into() {

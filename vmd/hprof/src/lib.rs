@@ -74,6 +74,7 @@ impl Type {
     }
 
     /// How many bytes a value takes in a file whose ids take `id_size`.
+    #[inline]
     pub fn size(self, id_size: usize) -> usize {
         match self {
             Type::Object => id_size,

@@ -60,8 +60,47 @@ pub struct Reader<R> {
     in_segment: bool,
     complete: bool,
     buffer: Vec<u8>,
+    /// The bytes of the input's buffer that the latest record borrowed, which are yet to be consumed.
+    lent: usize,
     /// If arrays are skipped, the bytes of elements that the latest had.
     skipped: Option<u64>,
+}
+
+#[inline]
+fn type_of(code: u8) -> Option<Type> {
+    Type::ALL.into_iter().find(|kind| *kind as u8 == code)
+}
+
+#[inline]
+fn number_at<const SIZE: usize>(bytes: &[u8], offset: usize) -> u64 {
+    let mut number = [0; 8];
+    number[8 - SIZE..].copy_from_slice(&bytes[offset..offset + SIZE]);
+    u64::from_be_bytes(number)
+}
+
+/// The length of the sound instance or array with 8-byte ids that `bytes` begin with, if they hold all of it. Nearly every
+/// record is one, and is then read where it lies.
+#[inline]
+fn wide_object_length(bytes: &[u8]) -> Option<usize> {
+    let head = bytes.first_chunk::<25>()?;
+    let length = match head[0] {
+        tag::INSTANCE => 25 + number_at::<4>(head, 21),
+        tag::OBJECT_ARRAY => 25 + 8 * number_at::<4>(head, 13),
+        tag::PRIMITIVE_ARRAY => 18 + type_of(head[17])?.size(8) as u64 * number_at::<4>(head, 13),
+        _ => return None,
+    };
+    (length <= bytes.len() as u64).then_some(length as usize)
+}
+
+/// `bytes` are those that [`wide_object_length`] counted.
+#[inline]
+fn wide_object(bytes: &[u8]) -> Record<'_> {
+    let id = number_at::<8>(bytes, 1);
+    match bytes[0] {
+        tag::INSTANCE => Record::Instance { id, class: number_at::<8>(bytes, 13), values: &bytes[25..] },
+        tag::OBJECT_ARRAY => Record::ObjectArray { id, class: number_at::<8>(bytes, 17), elements: &bytes[25..] },
+        _ => Record::PrimitiveArray { id, kind: type_of(bytes[17]).expect("it gave a length"), elements: &bytes[18..] },
+    }
 }
 
 impl<R: BufRead> Reader<R> {
@@ -80,6 +119,7 @@ impl<R: BufRead> Reader<R> {
             in_segment: false,
             complete: false,
             buffer: magic,
+            lent: 0,
             skipped: None,
         };
         reader.id_size = reader.u32()? as usize;
@@ -112,7 +152,20 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// The next record, or `None` at the end of a whole dump. Records that only profilers write are skipped.
+    #[inline]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
+        self.input.consume(std::mem::take(&mut self.lent));
+        if self.in_segment && self.id_size == 8 && self.skipped.is_none() {
+            let length = wide_object_length(self.input.fill_buf()?);
+            if let Some(length) = length.filter(|length| *length as u64 <= self.record_end - self.offset) {
+                (self.lent, self.offset) = (length, self.offset + length as u64);
+                return Ok(Some(wide_object(&self.input.fill_buf()?[..length])));
+            }
+        }
+        self.any_record()
+    }
+
+    fn any_record(&mut self) -> Result<Option<Record<'_>>, Error> {
         loop {
             if self.in_segment && self.offset < self.record_end {
                 return self.heap_entry().map(Some);
@@ -207,8 +260,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     fn kind(&mut self) -> Result<Type, Error> {
-        let code = self.u8()?;
-        Type::ALL.into_iter().find(|kind| *kind as u8 == code).ok_or_else(|| self.malformed("unknown type"))
+        type_of(self.u8()?).ok_or_else(|| self.malformed("unknown type"))
     }
 
     /// An id and the serial number of its allocation trace, which no JVM fills in.
