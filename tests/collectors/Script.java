@@ -66,6 +66,7 @@ public class Script {
             case "array": sink = new byte[number << 20]; sink = null; break;
             case "leak": leak(); break;
             case "hide": Hiding.run(number); break;
+            case "overwrite": Overwritten.run(); break;
             case "weakly": System.out.println("weakly-held " + heldWeaklyAfterCollection()); break;
             case "trade": trade(number); break;
             case "relink": System.out.println("code-size " + codeSizeOfRelinking(number)); break;

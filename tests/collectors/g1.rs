@@ -149,3 +149,11 @@ fn the_region_map_shows_each_role() {
     let refusal = try_on(ENGINE, "-XX:+UseSerialGC", "regions").stderr;
     assert_in_order(&String::from_utf8_lossy(&refusal), &["GC.region_map needs the G1 collector"]);
 }
+
+#[test]
+fn a_marking_keeps_the_old_value_of_a_final_field_that_compiled_code_hands_out() {
+    for collector in [g1(CONCURRENT), "-XX:+UseZGC -Xmx256m".into()] {
+        let printed = run(&format!("{collector} -XX:+VerifyAfterGC -Xbatch"), "keep:40 overwrite");
+        assert_in_order(&printed, &["stored 42\n"]);
+    }
+}

@@ -13,8 +13,8 @@ pub static JDK_8: LazyLock<String> = LazyLock::new(|| std::env::var("HOME").unwr
 
 static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("collectors");
-    let sources =
-        ["Script", "Hiding"].map(|name| format!("{}/tests/collectors/{name}.java", env!("CARGO_MANIFEST_DIR")));
+    let sources = ["Script", "Hiding", "Overwritten"]
+        .map(|name| format!("{}/tests/collectors/{name}.java", env!("CARGO_MANIFEST_DIR")));
     let status = Command::new("javac")
         .args(["-source", "8", "-target", "8", "-Xlint:-options", "-XDignore.symbol.file", "-d"])
         .arg(&classes)

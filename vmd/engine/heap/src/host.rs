@@ -21,6 +21,10 @@ pub trait Host {
     /// objects left, and may be freed from `collection_finished` on.
     fn visit_weak_roots(&mut self, kind: CollectionKind, visit: &mut RootVisitor<'_>);
 
+    /// Reports pairs of an owner and the object of a weak root that the program may read without a barrier while the
+    /// owner lives. A marking that does not watch what is stored must then keep the object.
+    fn visit_unguarded_roots(&mut self, _visit: &mut dyn FnMut(ObjRef, ObjRef)) {}
+
     /// Reports the allocation buffer of every thread.
     fn visit_tlabs(&mut self, visit: &mut dyn FnMut(&mut Tlab));
 

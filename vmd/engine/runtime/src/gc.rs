@@ -88,6 +88,10 @@ impl Host for Stopped<'_> {
         }
     }
 
+    fn visit_unguarded_roots(&mut self, visit: &mut dyn FnMut(ObjRef, ObjRef)) {
+        compiled::visit_readings(visit);
+    }
+
     fn visit_tlabs(&mut self, visit: &mut dyn FnMut(&mut Tlab)) {
         // SAFETY: no thread is allocating.
         self.world.threads.iter().for_each(|thread| visit(unsafe { &mut *thread.tlab.get() }));

@@ -175,7 +175,7 @@ impl G1 {
         barrier::stop_marking();
         // Compiled code holds its objects weakly until it runs, and it may have started to since the snapshot.
         marking.scan_roots::<W>(regions, host, *pending);
-        while !marking.trace::<W>(regions, &self.concurrent_gang) {}
+        while !marking.trace::<W>(regions, &self.concurrent_gang) || marking.scan_unguarded_roots::<W>(regions, host) {}
         if self.settings.verify_before_gc || self.settings.verify_after_gc {
             let is_marked = |object| !regions.is_unmarked(object);
             audit::check::<W>(is_marked, host, CollectionKind::Full, *pending, marking.discovery())

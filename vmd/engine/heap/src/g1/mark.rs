@@ -58,6 +58,18 @@ impl Marking {
         host.visit_strong_roots(CollectionKind::Full, &mut |root| marker.push(*root));
     }
 
+    /// Reaches the unguarded roots of marked owners, and returns whether any was unmarked. The world is stopped.
+    pub fn scan_unguarded_roots<W: Width>(&mut self, regions: &Regions, host: &mut dyn Host) -> bool {
+        let (mut marker, mut found) = (self.leader::<W>(regions), false);
+        host.visit_unguarded_roots(&mut |owner, object| {
+            if regions.is_unmarked(object) && !regions.is_unmarked(owner) {
+                marker.push(Some(object));
+                found = true;
+            }
+        });
+        found
+    }
+
     /// Takes one step. Returns whether nothing is left to scan.
     pub fn scan_root_regions<W: Width>(&mut self, regions: &Regions) -> bool {
         let Some(range) = self.root_regions.pop() else { return true };

@@ -230,7 +230,7 @@ impl Z {
         host.visit_strong_roots(CollectionKind::Full, &mut |root| {
             marking.add_root(root.filter(|&object| !space.is_strongly_live(object)));
         });
-        if !marking.trace(space, MARK_STEP) {
+        if !marking.trace(space, MARK_STEP) || marking.add_unguarded_roots(space, host) {
             return running(ConcurrentPhase::MarkContinue);
         }
         if (self.settings.verify_before_gc || self.settings.verify_after_gc)

@@ -16,7 +16,7 @@ use super::space::Space;
 use crate::access::Wide;
 use crate::references::Discovery;
 use crate::scan::{self, PrefetchQueue, Slot, Slots};
-use crate::{ObjRef, ReferenceKind, ShapeKind};
+use crate::{Host, ObjRef, ReferenceKind, ShapeKind};
 
 #[derive(Default)]
 struct Work {
@@ -40,6 +40,18 @@ pub(super) struct Marking {
 impl Marking {
     pub fn add_root(&mut self, object: Option<ObjRef>) {
         self.work[1].stack.extend(object);
+    }
+
+    /// Adds the unguarded roots of live owners, and returns whether any was unmarked.
+    pub fn add_unguarded_roots(&mut self, space: &Space, host: &mut dyn Host) -> bool {
+        let mut found = false;
+        host.visit_unguarded_roots(&mut |owner, object| {
+            if !space.is_strongly_live(object) && space.is_strongly_live(owner) {
+                self.add_root(Some(object));
+                found = true;
+            }
+        });
+        found
     }
 
     /// Takes about `steps` steps. Returns whether nothing is left to do.

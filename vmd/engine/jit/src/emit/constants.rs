@@ -8,7 +8,7 @@ use vmd_heap::layout::ARRAY_DATA_OFFSET;
 use vmd_heap::{ObjRef, Shape};
 use vmd_runtime::compiled::Roots;
 use vmd_runtime::objects::load_slot;
-use vmd_runtime::{Class, ClassRef, FieldRef, Handle, metaspace};
+use vmd_runtime::{ClassRef, FieldRef, Handle, metaspace};
 
 /// Outlives the graphs of one compilation. Only a running thread may use it.
 #[derive(Default)]
@@ -27,18 +27,16 @@ impl Constants {
 }
 
 impl Emitter<'_> {
-    fn raw_object(&mut self, object: ObjRef, stable_dimensions: u8) -> Value {
-        let ty = RefType { stable_dimensions, ..RefType::exactly(Class::of_object(object)) };
-        let slot = self.constants.roots.add(object).slot() as usize;
-        self.emit(Node::new(Op::Object(slot), Kind::Ref, &[]).typed(ty))
+    fn rooted_object(&mut self, root: Handle, stable_dimensions: u8) -> Value {
+        let ty = RefType { stable_dimensions, ..RefType::exactly(root.class()) };
+        self.emit(Node::new(Op::Object(root.slot() as usize), Kind::Ref, &[]).typed(ty))
     }
 
     pub fn object(&mut self, object: Option<Handle>) -> Value {
-        match object {
-            // SAFETY: the reference goes straight into a root.
-            Some(object) => self.raw_object(unsafe { object.raw() }, 0),
-            None => self.null(),
-        }
+        let Some(object) = object else { return self.null() };
+        // SAFETY: the reference goes straight into a root.
+        let root = self.constants.roots.add(unsafe { object.raw() });
+        self.rooted_object(root, 0)
     }
 
     /// The object that `value` always is.
@@ -87,7 +85,10 @@ impl Emitter<'_> {
         };
         // SAFETY: as above.
         match (access.stored == BasicType::Reference).then(|| unsafe { ObjRef::from_bits(bits as usize) }).flatten() {
-            Some(object) => Some(self.raw_object(object, dimensions)),
+            Some(object) => {
+                let root = self.constants.roots.add_read_from(holder, object);
+                Some(self.rooted_object(root, dimensions))
+            }
             None => Some(self.constant(Kind::of(access.stored), bits.cast_signed())),
         }
     }

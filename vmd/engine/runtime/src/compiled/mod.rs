@@ -27,7 +27,7 @@ pub use perf_map::write_perf_map;
 pub(crate) use positions::Place;
 pub use positions::{Inlining, Origin, Position, Positions};
 pub use roots::Roots;
-pub(crate) use roots::{visit_strong_roots, visit_weak_roots};
+pub(crate) use roots::{visit_readings, visit_strong_roots, visit_weak_roots};
 pub(crate) use stack::{visit_frame_roots, walk};
 
 use crate::{ClassRef, Handle, Method, MethodRef, Thread, World, vm};

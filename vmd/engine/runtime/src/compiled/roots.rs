@@ -3,6 +3,7 @@
 //! A full collection treats them as weak, unless their code has frames or is still being compiled. Code that loses an
 //! object is thrown away, so it never keeps a class loader alive.
 
+use super::cache::with_all_code;
 use super::code::{Code, CodeId};
 use crate::Handle;
 use crate::region::Region;
@@ -33,6 +34,10 @@ impl Pool {
         self.region.as_ref().expect("the cache is reserved").start::<Option<ObjRef>>().wrapping_add(index as usize)
     }
 
+    fn index(&self, root: Handle) -> u32 {
+        ((root.slot().addr() - self.slot(0).addr()) / size_of::<Slot>()) as u32
+    }
+
     fn visit(&self, wanted: impl Fn(u8) -> bool, visit: &mut dyn FnMut(Slot)) {
         (0..).zip(&self.holds).filter(|(_, hold)| wanted(**hold)).for_each(|(index, _)| visit(self.slot(index)));
     }
@@ -45,7 +50,11 @@ pub(super) fn reserve() -> std::io::Result<()> {
 
 /// The objects of one compilation. Only a running thread may use or drop it.
 #[derive(Default)]
-pub struct Roots(Vec<u32>);
+pub struct Roots {
+    slots: Vec<u32>,
+    /// Pairs of slots: an object, and what a field of it held when the code was compiled.
+    readings: Vec<(u32, u32)>,
+}
 
 impl Roots {
     /// A handle that lasts as long as the code. Equal objects get the same one.
@@ -53,7 +62,7 @@ impl Roots {
         let mut pool = POOL.lock();
         // SAFETY: the slots are in the pool's region, which the collector reports.
         unsafe {
-            let known = self.0.iter().copied().find(|&index| pool.slot(index).read() == Some(object));
+            let known = self.slots.iter().copied().find(|&index| pool.slot(index).read() == Some(object));
             let index = known.unwrap_or_else(|| {
                 let index = pool.free.pop().unwrap_or_else(|| {
                     assert!(pool.holds.len() < POOL_BYTES / size_of::<Slot>(), "compiled code holds too many objects");
@@ -62,36 +71,46 @@ impl Roots {
                 });
                 pool.holds[index as usize] = COMPILING;
                 pool.slot(index).write(Some(object));
-                self.0.push(index);
+                self.slots.push(index);
                 index
             });
             Handle::of_root(pool.slot(index)).expect("the slot holds the object")
         }
     }
 
+    /// Adds an object that was read from `holder`, which is one of these roots.
+    pub fn add_read_from(&mut self, holder: Handle, object: ObjRef) -> Handle {
+        let (root, pool) = (self.add(object), POOL.lock());
+        let reading = (pool.index(holder), pool.index(root));
+        if !self.readings.contains(&reading) {
+            self.readings.push(reading);
+        }
+        root
+    }
+
     /// Hands the slots over to installed code.
     pub(super) fn settle(&mut self) -> Roots {
         let mut pool = POOL.lock();
-        self.0.iter().for_each(|&index| pool.holds[index as usize] = 0);
+        self.slots.iter().for_each(|&index| pool.holds[index as usize] = 0);
         std::mem::take(self)
     }
 
     pub(super) fn lost_any(&self) -> bool {
         let pool = POOL.lock();
         // SAFETY: the slots are in the pool's region.
-        self.0.iter().any(|&index| unsafe { pool.slot(index).read() }.is_none())
+        self.slots.iter().any(|&index| unsafe { pool.slot(index).read() }.is_none())
     }
 }
 
 impl Drop for Roots {
     fn drop(&mut self) {
         let mut pool = POOL.lock();
-        for &index in &self.0 {
+        for &index in &self.slots {
             // SAFETY: the slot is in the pool's region.
             unsafe { pool.slot(index).write(None) };
             pool.holds[index as usize] = 0;
         }
-        pool.free.extend(&self.0);
+        pool.free.extend(&self.slots);
     }
 }
 
@@ -100,7 +119,7 @@ pub(super) fn note_frame(code: &Code) {
     if !code.has_frames.swap(true, Relaxed) {
         let mut pool = POOL.lock();
         pool.active.push(code.id);
-        code.roots.0.iter().for_each(|&index| pool.holds[index as usize] |= HAS_FRAMES);
+        code.roots.slots.iter().for_each(|&index| pool.holds[index as usize] |= HAS_FRAMES);
     }
 }
 
@@ -120,4 +139,18 @@ pub(crate) fn visit_weak_roots(kind: CollectionKind, visit: &mut dyn FnMut(Slot)
     if kind != CollectionKind::Young {
         POOL.lock().visit(|hold| hold == 0, visit);
     }
+}
+
+/// Reports each object that code has read from a field ahead of time, after the field's holder. Even a final field may be
+/// overwritten, and the code goes on handing out the old value.
+pub(crate) fn visit_readings(visit: &mut dyn FnMut(ObjRef, ObjRef)) {
+    with_all_code(|all| {
+        let pool = POOL.lock();
+        for &(holder, value) in all.flat_map(|code| &code.roots.readings) {
+            // SAFETY: the slots are in the pool's region.
+            if let (Some(holder), Some(value)) = unsafe { (pool.slot(holder).read(), pool.slot(value).read()) } {
+                visit(holder, value);
+            }
+        }
+    });
 }
