@@ -188,6 +188,7 @@ for (const engine of ENGINES) {
 
 test("G1 has a map of its regions, and ZGC one space", async () => {
   start("g1", "builtin", "G1");
+  await follow("All VMs");
   await follow("g1");
   await shows(card("Regions"), "96 regions of 1 MiB");
   for (const role of ["eden", "old"]) await card("Regions").getByTitle(role).first().waitFor();
@@ -196,12 +197,14 @@ test("G1 has a map of its regions, and ZGC one space", async () => {
   run("vmd rm -f g1");
   await shows(page.locator("h1"), "gone");
   start("z", "builtin", "Z");
+  await follow("All VMs");
   await follow("z");
   await shows(card("Spaces"), "ZGC");
   assert.deepEqual(await card("Spaces").locator("b").allInnerTexts(), ["Heap", "Metaspace"]);
   await shows(page, "of 96 MiB");
   await snap(page, "z");
   run("vmd rm -f z");
+  await follow("All VMs");
   await follow("hotspot");
 });
 

@@ -15,8 +15,8 @@ const TCP: &str = "--listen 127.0.0.1:0";
 
 /// Written out again here, so that a slip in the daemon's table cannot pass.
 fn least_role(method: &str) -> usize {
-    const MONITOR: &str =
-        "ListVms StreamCounters GetService ListServices WaitService StreamEvents Check Watch ServerReflectionInfo";
+    const MONITOR: &str = "ListVms StreamCounters GetService ListServices WaitService StreamEvents GetSession Check \
+        Watch ServerReflectionInfo";
     const DIAGNOSE: &str = "GetFlags GetProperties GetHistogram GetThreadDump GetBusyThreads GetReport DumpHeap \
         ResumeHeapDump ReleaseHeapDump FindLeaks RecordProfile ListClasses GetClass StreamLogs ListKeptDumps ReadKeptDump";
     [MONITOR, DIAGNOSE].iter().position(|names| names.split_whitespace().any(|name| name == method)).unwrap_or(2)

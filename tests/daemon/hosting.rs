@@ -154,7 +154,7 @@ fn restart_policies_are_followed_and_reported() {
 #[test]
 fn a_failing_service_waits_longer_each_time() {
     let sandbox = Sandbox::serving("");
-    sandbox.vmd("start loop --engine hotspot --restart always -- -XX:+Nonsense A").succeeds();
+    sandbox.start("loop --restart always", "exit 3");
     sandbox.service_when("loop", |service| service["restarts"].as_u64() >= Some(3) && service["state"] == "waiting");
     sandbox.vmd("stop loop").succeeds();
     let journal = sandbox.read("state/events/00000001.log");

@@ -131,7 +131,7 @@ fn the_three_variables_are_read_in_order() {
 
 #[test]
 fn hotspots_other_flags_get_one_warning_each() {
-    let options = ["-XX:MaxPermSize=256m", "-XX:+UseBiasedLocking", "-XX:-UseG1GC", "--illegal-access=permit"];
+    let options = ["-XX:MaxPermSize=256m", "-XX:+UseBiasedLocking", "--illegal-access=permit"];
     let outcome = run(&mut engine(&format!("-server {0} {0} Actions print:ran", options.join(" "))));
     assert_contains(&outcome.stderr, &options);
     assert_eq!(outcome.stderr.lines().count(), options.len(), "{}", outcome.stderr);

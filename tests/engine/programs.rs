@@ -1,6 +1,7 @@
 //! Each file in `programs/` must print the same and exit alike on HotSpot and under each of the engine's self-checks.
 //!
-//! A first line `// flags: ...` gives options for both JVMs. `VMD_PROGRAM=Name` runs that program alone.
+//! A line `// flags: ...` gives options for both JVMs, and `// not with: ...` those under which the program's claim does
+//! not hold. `VMD_PROGRAM=Name` runs that program alone.
 
 use crate::support::{self, ENGINE, EXPORT_ASM, HOTSPOT, Outcome};
 use std::sync::LazyLock;
@@ -8,6 +9,7 @@ use std::sync::LazyLock;
 struct Program {
     name: String,
     arguments: Vec<String>,
+    not_with: Vec<String>,
     expected: Outcome,
 }
 
@@ -17,13 +19,14 @@ static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     let programs = support::java_files(&support::source_path("engine/programs")).into_iter().filter_map(|path| {
         let name = path.file_stem()?.to_str().filter(|name| only.as_ref().is_none_or(|only| only == name))?.to_owned();
         let source = std::fs::read_to_string(&path).unwrap();
-        let flags = source.lines().next().and_then(|line| line.strip_prefix("// flags:")).unwrap_or("");
-        let words = [EXPORT_ASM].into_iter().chain(flags.split_whitespace());
+        let after = |label| source.lines().find_map(|line| line.strip_prefix(label)).unwrap_or("").split_whitespace();
+        let not_with = after("// not with:").map(String::from).collect();
+        let words = [EXPORT_ASM].into_iter().chain(after("// flags:"));
         let arguments: Vec<String> = words.chain(["-cp", &classes, &name]).map(String::from).collect();
         let expected =
             support::run(HOTSPOT, ["-XX:+UseSerialGC"].into_iter().chain(arguments.iter().map(String::as_str)));
         assert!(!expected.stdout.is_empty(), "{name} prints nothing on HotSpot: {expected:?}");
-        Some(Program { name, arguments, expected })
+        Some(Program { name, arguments, not_with, expected })
     });
     programs.collect()
 });
@@ -32,6 +35,7 @@ fn all_match_with(options: &[&str]) {
     assert!(!PROGRAMS.is_empty(), "no program to run");
     let failures: Vec<String> = PROGRAMS
         .iter()
+        .filter(|program| !program.not_with.iter().any(|option| options.contains(&option.as_str())))
         .filter_map(|program| {
             let arguments = options.iter().copied().chain(program.arguments.iter().map(String::as_str));
             let difference = support::run(ENGINE, arguments).difference_from(&program.expected)?;

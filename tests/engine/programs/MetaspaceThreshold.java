@@ -1,4 +1,6 @@
 // flags: -XX:MetaspaceSize=8m -Xms256m -Xmn128m
+// not with: -XX:+UseConcMarkSweepGC
+// A cycle of CMS unloads only classes that have grown old, and nothing here does.
 import java.lang.ref.WeakReference;
 import support.Assembler;
 
