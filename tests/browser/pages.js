@@ -18,6 +18,7 @@ after(() => Promise.all([browser.close(), daemon.stop()]));
 
 const press = (name, within = page) => within.getByRole("button", { name, exact: true }).click();
 const follow = (name) => page.getByRole("link", { name, exact: true }).first().click();
+const choose = (service) => page.locator("nav.side a", { has: page.getByText(service, { exact: true }) }).click();
 const card = (name) => page.getByRole("region", { name, exact: true });
 const shows = (within, text) => within.getByText(text).first().waitFor();
 const row = (text) => page.locator("tr", { hasText: text }).first();
@@ -188,8 +189,7 @@ for (const engine of ENGINES) {
 
 test("G1 has a map of its regions, and ZGC one space", async () => {
   start("g1", "builtin", "G1");
-  await follow("All VMs");
-  await follow("g1");
+  await choose("g1");
   await shows(card("Regions"), "96 regions of 1 MiB");
   for (const role of ["eden", "old"]) await card("Regions").getByTitle(role).first().waitFor();
   await shows(card("Heap"), /^Used[\d.]+ MiB/);
@@ -197,15 +197,13 @@ test("G1 has a map of its regions, and ZGC one space", async () => {
   run("vmd rm -f g1");
   await shows(page.locator("h1"), "gone");
   start("z", "builtin", "Z");
-  await follow("All VMs");
-  await follow("z");
+  await choose("z");
   await shows(card("Spaces"), "ZGC");
   assert.deepEqual(await card("Spaces").locator("b").allInnerTexts(), ["Heap", "Metaspace"]);
   await shows(page, "of 96 MiB");
   await snap(page, "z");
   run("vmd rm -f z");
-  await follow("All VMs");
-  await follow("hotspot");
+  await choose("hotspot");
 });
 
 test("a monitor's token gets charts and no more, until it is revoked", async () => {
