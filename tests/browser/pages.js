@@ -201,6 +201,7 @@ test("G1 has a map of its regions, and ZGC one space", async () => {
   await shows(card("Spaces"), "ZGC");
   assert.deepEqual(await card("Spaces").locator("b").allInnerTexts(), ["Heap", "Metaspace"]);
   await shows(page, "of 96 MiB");
+  assert.equal(await card("Young generation").count(), 0);
   await snap(page, "z");
   run("vmd rm -f z");
   await choose("hotspot");

@@ -41,6 +41,18 @@ const pauseSeries = (now) =>
     },
   }));
 
+/** @param {AbortSignal} signal */
+const youngChart = (signal) =>
+  chart(
+    "Young generation",
+    bytes,
+    [
+      { name: "Eden", colour: "eden", style: "area", value: (now) => inSpaces(now, "eden") },
+      { name: "Survivors", colour: "survivor", style: "area", value: (now) => inSpaces(now, "survivor") },
+    ],
+    signal,
+  );
+
 /** @param {Reading} now @param {AbortSignal} signal */
 const charts = (now, signal) => [
   chart(
@@ -63,15 +75,7 @@ const charts = (now, signal) => [
     ],
     signal,
   ),
-  chart(
-    "Young generation",
-    bytes,
-    [
-      { name: "Eden", colour: "eden", style: "area", value: (now) => inSpaces(now, "eden") },
-      { name: "Survivors", colour: "survivor", style: "area", value: (now) => inSpaces(now, "survivor") },
-    ],
-    signal,
-  ),
+  ...(now.collector === "ZGC" ? [] : [youngChart(signal)]),
   chart(
     "Threads",
     count,
