@@ -38,6 +38,8 @@ fn block_in_compiled_code(jvm: &mut Jvm) -> String {
         stack.lines().any(|line| line.contains("Target.heat(") && line.ends_with("[compiled]"))
     });
     jvm.tell("close");
+    // Makes the locked objects old, so that a young collection leaves the addresses in the dump true.
+    ours(&format!("jcmd {} GC.run", jvm.pid));
     let mut own = String::new();
     wait_until("every thread rests", || {
         own = ours(&format!("jstack -l {}", jvm.pid));

@@ -93,7 +93,9 @@ fn assert_seventy_thirty(subject: &Subject, options: &str, least: u64) -> String
         stacks += &subject.record_until(options, "Split.descend", least);
         let share = |method| 100.0 * weight(&stacks, method) as f64 / weight(&stacks, "Split.descend") as f64;
         shares = ["Split.seventy", "Split.thirty"].map(share);
-        if (shares[0] - 70.0).abs() < 5.0 && (shares[1] - 30.0).abs() < 5.0 {
+        // The loop that calls them has a share of its own, which shows in the interpreter.
+        let both = shares[0] + shares[1];
+        if both > 85.0 && (100.0 * shares[0] / both - 70.0).abs() < 5.0 {
             return stacks;
         }
     }
