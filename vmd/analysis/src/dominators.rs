@@ -16,10 +16,10 @@ pub(crate) struct Tree {
     pub ends: Vec<u32>,
 }
 
-pub(crate) fn tree(graph: Graph, search: Search) -> Tree {
-    let (starts, sources) = other_edges(&graph, &search);
+/// Steps 3 to 5, given the result of [`other_edges`].
+pub(crate) fn tree(search: Search, (starts, sources): (Vec<u32>, Vec<u32>)) -> Tree {
     let Search { vertices: mut numbers, mut parents, followed } = search;
-    drop((graph, followed));
+    drop(followed);
     let semidominators = semidominators(&parents, starts, sources);
     dominators(&mut parents, &semidominators);
     let dominators = parents;
@@ -103,7 +103,7 @@ impl Search {
 }
 
 /// Where the sources of each vertex's edges begin, and those sources.
-fn other_edges(graph: &Graph, search: &Search) -> (Vec<u32>, Vec<u32>) {
+pub(crate) fn other_edges(graph: &Graph, search: &Search) -> (Vec<u32>, Vec<u32>) {
     let (mut starts, mut total) = (vec![0; search.parents.len()], 0);
     search.for_other_edges(graph, |_, target| starts[target] += 1);
     for start in &mut starts {

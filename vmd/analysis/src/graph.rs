@@ -4,7 +4,8 @@ use vmd_hprof::Root;
 
 use crate::duplicates::Finder;
 use crate::ids::Ids;
-use crate::{Bits, Catalog, Map, NONE, Progress, Result, Source};
+use crate::pipe::{self, Pipe};
+use crate::{Bits, Catalog, ClassId, Id, Map, NONE, Progress, Result, Source};
 
 /// Marks an object's last reference.
 const LAST: u32 = 1 << 31;
@@ -43,6 +44,12 @@ impl Anchor {
     }
 }
 
+/// What the parser hands on: an object's references, and then the object.
+enum Step {
+    Reference(Id),
+    EndOf(u32, ClassId),
+}
+
 pub(crate) struct Graph {
     /// Where each object's references begin in `targets`.
     first: Vec<u32>,
@@ -68,25 +75,41 @@ impl Graph {
         let needed = |id| ids.index(id).filter(|target| !lasting.has(*target));
         let mirrors: Vec<_> = catalog.classes.iter().map(|class| needed(class.record.id)).collect();
         let (mut first, mut targets) = (vec![NONE; ids.len()], Vec::new());
-        let visit = |record: vmd_hprof::Record<'_>| {
-            let Some((id, class, size)) = catalog.identify(&record) else { return Ok(None) };
-            let Some(object) = ids.index(id) else { return Ok(None) };
-            strings.visit(&record, (object, class, size), ids);
-            let start = targets.len();
-            catalog.references(&record, class, |id, weak| {
-                if id != 0 && !weak {
-                    targets.extend(needed(id).filter(|target| targets[start..].last() != Some(target)));
-                }
-            });
-            // An object keeps its class loaded.
-            targets.extend(mirrors[class.0 as usize]);
-            if let Some(last) = targets[start..].last_mut() {
-                *last |= LAST;
-                first[object as usize] = start as u32;
-            }
-            crate::check_count(targets.len(), "references").map(|()| None)
+        let parse = |pipe: &mut Pipe<Step>| {
+            let visit = |record: vmd_hprof::Record<'_>| {
+                let Some((id, class, size)) = catalog.identify(&record) else { return Ok(None) };
+                let Some(object) = ids.index(id) else { return Ok(None) };
+                strings.visit(&record, (object, class, size), ids);
+                catalog.references(&record, class, |id, weak| {
+                    if id != 0 && !weak {
+                        pipe.push(Step::Reference(id));
+                    }
+                });
+                pipe.push(Step::EndOf(object, class));
+                pipe.check().map(|()| None)
+            };
+            source.scan(catalog.end, ("Reading references", progress), visit, |(), _| {})
         };
-        source.scan(catalog.end, ("Reading references", progress), visit, |(), _| {})?;
+        let mut start = 0;
+        pipe::run(parse, |steps| {
+            for step in steps {
+                match step {
+                    Step::Reference(id) => {
+                        targets.extend(needed(id).filter(|target| targets[start..].last() != Some(target)));
+                    }
+                    Step::EndOf(object, class) => {
+                        // An object keeps its class loaded.
+                        targets.extend(mirrors[class.0 as usize]);
+                        if let Some(last) = targets[start..].last_mut() {
+                            *last |= LAST;
+                            first[object as usize] = start as u32;
+                        }
+                        start = targets.len();
+                    }
+                }
+            }
+            crate::check_count(targets.len(), "references")
+        })?;
 
         let mut assumed_roots = Vec::new();
         if catalog.cut.is_some() {

@@ -7,6 +7,7 @@ use vmd_hprof::Record;
 use crate::duplicates::{Finder, Group};
 use crate::graph::{Anchor, Graph};
 use crate::ids::Ids;
+use crate::pipe::{self, Pipe};
 use crate::{Catalog, Class, ClassId, Id, Map, NONE, Progress, Result, Source, dominators};
 
 /// An object, by its number in preorder of the dominator tree.
@@ -69,23 +70,30 @@ pub struct Heap {
 impl Heap {
     pub fn analyse(source: Source, progress: Progress<'_>) -> Result<Self> {
         let mut ids = Ids::default();
-        let catalog = Catalog::read(&source, progress, |id| ids.add(id))?;
+        let parse = |pipe: &mut Pipe<Id>| Catalog::read(&source, progress, |id| pipe.push(id));
+        let catalog = pipe::run(parse, |found| {
+            found.into_iter().for_each(|id| ids.add(id));
+            Ok(())
+        })?;
         ids.number();
         crate::check_count(ids.len(), "objects")?;
 
         let mut strings = Finder::new(&catalog, &ids);
         let graph = Graph::read((&source, &catalog, &ids), &mut strings, progress)?;
         progress("Finding paths", 0.0);
-        let (search, (mut duplicates, previous_objects)) = std::thread::scope(|scope| {
+        let ((search, edges), (mut duplicates, previous_objects)) = std::thread::scope(|scope| {
             let paths = scope.spawn(|| {
                 let previous = graph.shortest_paths(&catalog);
                 (strings.finish(&previous), previous)
             });
-            (dominators::Search::new(&graph), paths.join().expect("finding paths does not panic"))
+            let search = dominators::Search::new(&graph);
+            let edges = dominators::other_edges(&graph, &search);
+            ((search, edges), paths.join().expect("finding paths does not panic"))
         });
         let roots = graph.roots.clone();
+        drop(graph);
         progress("Finding dominators", 0.0);
-        let dominators::Tree { numbers: nodes, ends } = dominators::tree(graph, search);
+        let dominators::Tree { numbers: nodes, ends } = dominators::tree(search, edges);
 
         let anchors = roots.into_iter().map(|(root, anchor)| (Node(nodes[root as usize]), anchor)).collect();
         duplicates.iter_mut().for_each(|group| group.example = nodes[group.example as usize]);
@@ -97,17 +105,26 @@ impl Heap {
         let count = ids.len() + 1;
         let (mut classes, mut offsets, mut words) = (vec![ClassId(0); count], vec![[0; 6]; count], vec![0; count + 1]);
         let mut mirrors = Map::default();
-        let visit = |record: Record<'_>| {
-            let Some((id, class, size)) = catalog.identify(&record) else { return Ok(None) };
-            let Some(node) = ids.index(id).map(|object| Node(nodes[object as usize])) else { return Ok(None) };
-            (classes[node.index()], words[node.index()]) = (class, (size / 8) as u32);
-            if matches!(record, Record::Class(_)) {
-                mirrors.extend(catalog.class_with_id(id).map(|class| (node, class)));
-            }
-            Ok(crate::object::record_length(&record, catalog.id_size).map(|length| (node, length)))
+        let parse = |pipe: &mut Pipe<_>| {
+            let visit = |record: Record<'_>| {
+                let Some((id, class, size)) = catalog.identify(&record) else { return Ok(None) };
+                if matches!(record, Record::Class(_)) {
+                    let node = ids.index(id).map(|object| Node(nodes[object as usize]));
+                    mirrors.extend(node.zip(catalog.class_with_id(id)));
+                }
+                Ok(Some((id, class, (size / 8) as u32, crate::object::record_length(&record, catalog.id_size))))
+            };
+            source.scan(catalog.end, ("Reading sizes", progress), visit, |(id, class, size, length), end| {
+                pipe.push((id, class, size, length.map_or(0, |length| end - length)));
+            })
         };
-        source.scan(catalog.end, ("Reading sizes", progress), visit, |(node, length), end| {
-            offsets[node.index()].copy_from_slice(&(end - length).to_be_bytes()[2..]);
+        pipe::run(parse, |objects| {
+            for (id, class, size, offset) in objects {
+                let Some(node) = ids.index(id).map(|object| nodes[object as usize] as usize) else { continue };
+                (classes[node], words[node]) = (class, size);
+                offsets[node].copy_from_slice(&u64::to_be_bytes(offset)[2..]);
+            }
+            Ok(())
         })?;
         let sizes = Totals::new(words);
         Ok(Self { catalog, source, anchors, duplicates, mirrors, ids, nodes, ends, previous, classes, offsets, sizes })

@@ -20,6 +20,7 @@ mod heap;
 mod ids;
 mod object;
 mod path;
+mod pipe;
 mod source;
 mod summaries;
 mod suspects;
