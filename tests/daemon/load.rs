@@ -89,12 +89,14 @@ fn hold_streams(sandbox: &Sandbox, token: &str) {
     }
 }
 
-fn compare_dumps(sandbox: &Sandbox, token: &str) {
+/// `contents` is a mode of `Subject`: "objects" for small ones, or "hold" for large arrays of random bytes.
+fn compare_dumps(sandbox: &Sandbox, token: &str, contents: &str) {
     let heap = setting("HEAP_MB", 500);
-    let start =
-        sandbox.start_line("heavy", &format!("hold {heap}")).replace("-Xmx64m", &format!("-Xmx{}m", 2 * heap + 64));
+    let start = sandbox
+        .start_line(contents, &format!("{contents} {heap}"))
+        .replace("-Xmx64m", &format!("-Xmx{}m", 2 * heap + 64));
     let pid = sandbox.vmd(&start).succeeds();
-    sandbox.output_with("heavy", "ready");
+    sandbox.output_with(contents, "ready");
     let line = format!("jmap -dump:format=b,file=heap.hprof {pid}");
     let time = |command: &mut Command| {
         let began = Instant::now();
@@ -111,9 +113,10 @@ fn compare_dumps(sandbox: &Sandbox, token: &str) {
     }
     let [remote, local, jdk] = times.map(|mut times| times.select_nth_unstable(DUMP_ROUNDS / 2).1.as_secs_f64());
     println!(
-        "dump of {heap} MB, median of {DUMP_ROUNDS}: over loopback {remote:.2} s, local {local:.2} s, the JDK's jmap {jdk:.2} s"
+        "{contents}: dump of {heap} MB, median of {DUMP_ROUNDS}: over loopback {remote:.2} s, local {local:.2} s, the JDK's jmap {jdk:.2} s"
     );
     println!("over loopback / local: {:.2}; over loopback / the JDK's: {:.2}", remote / local, remote / jdk);
+    sandbox.vmd(&format!("rm -f {contents}")).succeeds();
 }
 
 fn main() {
@@ -125,5 +128,6 @@ fn main() {
     sandbox.remote(&token, "vmd ls").succeeds();
     println!("idle daemon: {:.1} MB", megabytes(sandbox.daemon_pid(), "VmRSS"));
     hold_streams(&sandbox, &token);
-    compare_dumps(&sandbox, &token);
+    compare_dumps(&sandbox, &token, "objects");
+    compare_dumps(&sandbox, &token, "hold");
 }

@@ -11,6 +11,7 @@ import java.util.Random;
 /** The program that the daemon's tests host. Its first argument says how to behave. */
 public class Subject {
     static final List<byte[]> kept = new ArrayList<>();
+    static final List<String> names = new ArrayList<>();
     static volatile byte[] garbage;
 
     public static void main(String[] args) throws Exception {
@@ -54,6 +55,12 @@ public class Subject {
                 for (int megabyte = 0; megabyte < Integer.parseInt(args[1]); megabyte++) {
                     kept.add(new byte[1 << 20]);
                     random.nextBytes(kept.get(megabyte));
+                }
+            }
+            case "objects" -> {
+                // Each takes about 100 bytes in a dump, with its array and its place in the list.
+                for (int count = 0; count < Integer.parseInt(args[1]) * 10_000; count++) {
+                    names.add("customer " + count);
                 }
             }
             case "beans" -> printBeans();
@@ -111,7 +118,7 @@ public class Subject {
 
     static void sleep() {
         try {
-            Thread.sleep(600_000);
+            Thread.sleep(1_200_000);
         } catch (InterruptedException e) {
             throw new IllegalStateException(e);
         }

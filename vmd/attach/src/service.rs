@@ -1,7 +1,7 @@
 //! The `vmd.v1.Attach` service. Waiting for a VM happens on blocking threads, so a stuck one delays nobody else.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
@@ -24,6 +24,7 @@ use crate::{Caller, History, Host, busy, classes, discovery, leaks, parse, trans
 
 const MAX_COUNTER_NAMES: usize = 1024;
 const MAX_SAMPLE_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
+const MAX_TICK_ROUNDING: Duration = Duration::from_millis(20);
 const DEFAULT_BUSY_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_BUSY_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -147,16 +148,24 @@ fn recorded_samples(history: History, request: StreamCountersRequest, caller: Ca
 }
 
 /// Samples at once and then at every interval, until the VM ends.
+/// One interval from now, rounded up to a grid that all streams share. Waking once for many costs much less than waking
+/// for each.
+fn first_tick(interval: Duration) -> tokio::time::Instant {
+    static ORIGIN: LazyLock<tokio::time::Instant> = LazyLock::new(tokio::time::Instant::now);
+    let step = (interval / 5).min(MAX_TICK_ROUNDING).as_micros();
+    *ORIGIN + Duration::from_micros((ORIGIN.elapsed() + interval).as_micros().next_multiple_of(step) as u64)
+}
+
 fn live_samples(file: CounterFile, request: StreamCountersRequest, caller: Caller) -> BoxStream<CounterSample> {
     let count = match (request.interval_ms, request.count) {
         (0, _) => 1,
         (_, 0) => usize::MAX,
         (_, count) => count as usize,
     };
-    let mut ticks = tokio::time::interval(Duration::from_millis(request.interval_ms.max(1)).min(MAX_SAMPLE_INTERVAL));
+    let interval = Duration::from_millis(request.interval_ms.max(1)).min(MAX_SAMPLE_INTERVAL);
+    let mut ticks = tokio::time::interval_at(first_tick(interval), interval);
     // A client that stalls gets the present when it returns, not a burst of identical samples.
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    ticks.reset();
     let later = stream::poll_fn(move |context| ticks.poll_tick(context).map(|_| Some(())));
     let mut selection = vmd_perfdata::Selection::default();
     let sample = move |()| file.sample_again(&mut selection, &request.names, &caller);
