@@ -226,7 +226,8 @@ impl HeapConfig {
             use_tlab: self.use_tlab.unwrap_or(true),
             tlab_size: align_size(tlab_size.min(max_size)),
             use_compressed_oops: self.use_compressed_oops.unwrap_or(true),
-            use_transparent_huge_pages: self.use_transparent_huge_pages.unwrap_or(true),
+            // The first touch of a huge page can stall a thread for longer than any of ZGC's pauses.
+            use_transparent_huge_pages: self.use_transparent_huge_pages.unwrap_or(!is_z),
             soft_ref_lru_policy_ms_per_mb: self.soft_ref_lru_policy_ms_per_mb.unwrap_or(1000),
             verify_before_gc: self.verify_before_gc,
             verify_after_gc: self.verify_after_gc,

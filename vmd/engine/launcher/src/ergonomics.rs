@@ -85,7 +85,7 @@ fn heap_config(machine: Machine, collector: HeapConfig) -> HeapConfig {
         use_tlab: Some(flags::USE_TLAB.get()),
         tlab_size: size(&flags::TLAB_SIZE),
         use_compressed_oops: flags::USE_COMPRESSED_OOPS.explicit(),
-        use_transparent_huge_pages: Some(flags::USE_TRANSPARENT_HUGE_PAGES.get()),
+        use_transparent_huge_pages: flags::USE_TRANSPARENT_HUGE_PAGES.explicit(),
         soft_ref_lru_policy_ms_per_mb: Some(flags::SOFT_REF_LRU_POLICY_MS_PER_MB.get().cast_unsigned()),
         verify_before_gc: flags::VERIFY_BEFORE_GC.get(),
         verify_after_gc: flags::VERIFY_AFTER_GC.get(),
@@ -124,6 +124,9 @@ fn publish(settings: &HeapSettings) {
         (&flags::MAX_NEW_SIZE, settings.max_new_size),
     ] {
         flag.set(size, origin(flag));
+    }
+    if flags::USE_TRANSPARENT_HUGE_PAGES.get() != settings.use_transparent_huge_pages {
+        flags::USE_TRANSPARENT_HUGE_PAGES.set(settings.use_transparent_huge_pages, Origin::Ergonomic);
     }
     if flags::USE_COMPRESSED_OOPS.explicit() == Some(true) && !settings.use_compressed_oops {
         crate::warn(match settings.collector {

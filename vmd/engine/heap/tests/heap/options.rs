@@ -106,3 +106,12 @@ fn any_accepted_sizes_make_a_working_heap() {
         assert_eq!(tag(vm.root(root)), 1);
     }
 }
+
+#[test]
+fn only_zgc_does_without_huge_pages_unless_they_are_asked_for() {
+    let uses = |collector, use_transparent_huge_pages| {
+        let config = HeapConfig { collector, use_transparent_huge_pages, ..heap(64 * MB, 64 * MB) };
+        config.resolve().unwrap().use_transparent_huge_pages
+    };
+    assert!(uses(CollectorKind::G1, None) && !uses(CollectorKind::Z, None) && uses(CollectorKind::Z, Some(true)));
+}

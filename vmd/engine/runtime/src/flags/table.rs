@@ -39,7 +39,7 @@ declare_flags! {
     OBJECT_ALIGNMENT_IN_BYTES: intx ObjectAlignmentInBytes = 8, in 8..=256, product;
     /// Latin-1 strings take one byte for each character. Fixed likewise.
     COMPACT_STRINGS: bool CompactStrings = true, product;
-    /// Ask the kernel to back the heap with huge pages.
+    /// Ask the kernel to back the heap with huge pages. Off by default under ZGC.
     USE_TRANSPARENT_HUGE_PAGES: bool UseTransparentHugePages = true, product;
 
     // Collection policy.
