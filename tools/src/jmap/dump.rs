@@ -95,6 +95,7 @@ pub(super) async fn run(options: Options, subject: Subject<'_>, json: bool) -> R
                 Session::open_for_dump(id.address.as_ref(), Some(Destination { directory, replaceable })).await?;
             let (live, redact, compress) = (options.live, options.redact, session.crosses_network);
             let request = DumpHeapRequest { vm: id.vm, live, compress, force, redact };
+            keep_freed_memory();
             let mut download = Download::new(session, path, &partial, &mut output);
             let result = tokio::select! {
                 result = download.fetch(request) => result,
@@ -112,6 +113,15 @@ pub(super) async fn run(options: Options, subject: Subject<'_>, json: bool) -> R
         cli::print_json(json!({"file": path.to_string_lossy(), "bytes": bytes, "seconds": seconds}))
     } else {
         cli::print(format!("Heap dump file created [{bytes} bytes in {seconds:.3} secs]\n"))
+    }
+}
+
+/// By default glibc returns each chunk's buffers to the system, and faulting them in again costs as much as the rest.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for parameter in [nix::libc::M_MMAP_THRESHOLD, nix::libc::M_TRIM_THRESHOLD] {
+        // SAFETY: `mallopt` takes the allocator's lock, and these parameters only tune it.
+        unsafe { nix::libc::mallopt(parameter, 16 << 20) };
     }
 }
 
