@@ -146,5 +146,7 @@ public class Target {
                 start("churner", Target::churn);
             }
         }
+        // Keeps the variable alive, and so a root, through collections.
+        garbage = list;
     }
 }

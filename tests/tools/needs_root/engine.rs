@@ -112,7 +112,8 @@ fn assert_is_closed(path: &str) {
         }
     }
     assert_eq!(named.iter().chain(&in_frames).find(|id| !objects.contains(id)), None);
-    assert!(nodes.len() == NODES && nodes.iter().any(|node| in_frames.contains(node)));
+    assert_eq!(nodes.len(), NODES);
+    assert!(nodes.iter().any(|node| in_frames.contains(node)), "no frame holds a node");
 }
 
 #[test]
