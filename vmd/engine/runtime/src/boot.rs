@@ -1,6 +1,6 @@
 //! Creating the VM and starting the class library, in the order that JDK 17 needs.
 
-use crate::classes::{self, BootPath, ModuleName};
+use crate::classes::{self, BootPath, Image, ModuleName};
 use crate::compiled::Compiler;
 use crate::handles::GlobalPool;
 use crate::jdk::{self, KnownClass, KnownMethod, reference};
@@ -66,7 +66,8 @@ fn create(mut options: Options, parts: Parts) -> std::result::Result<Vm, BootErr
     let boot_loader = Loader::create_boot();
     Ok(Vm {
         heap: Heap::new(&options.heap).map_err(failed)?,
-        boot_path: BootPath::open(&options).map_err(failed)?,
+        image: Image::open(&options.java_home).map_err(failed)?,
+        boot_path: BootPath::new(&options),
         options,
         threads: Default::default(),
         boot_loader,

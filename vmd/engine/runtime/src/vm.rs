@@ -1,6 +1,6 @@
 //! The one VM of the process.
 
-use crate::classes::{BootPath, Constraints, InitializationLock, Module};
+use crate::classes::{BootPath, Constraints, Image, InitializationLock, Module};
 use crate::compiled::Compiler;
 use crate::handles::{GlobalPool, Root};
 use crate::jdk;
@@ -53,6 +53,7 @@ pub struct Vm {
     pub events: &'static dyn Events,
     pub compiler: Option<&'static dyn Compiler>,
     pub(crate) collections: gc::Collections,
+    pub image: Image,
     pub(crate) boot_path: BootPath,
     pub(crate) classes: Mutex<Vec<ClassRef>>,
     pub(crate) loaders: Mutex<Vec<LoaderRef>>,

@@ -3,7 +3,6 @@
 use super::{ClassRef, Definition, Package};
 use crate::options::Options;
 use crate::{Result, Thread, mutf8, vm};
-use jimage_rs::JImage;
 use parking_lot::{Mutex, RwLock};
 use std::borrow::Cow;
 use std::fs;
@@ -35,19 +34,16 @@ impl Entry {
 }
 
 pub(crate) struct BootPath {
-    image: JImage,
     patches: Vec<(String, Vec<Entry>)>,
     appended: RwLock<Vec<Entry>>,
 }
 
 impl BootPath {
-    pub fn open(options: &Options) -> std::result::Result<BootPath, String> {
-        let path = options.java_home.join("lib/modules");
-        Ok(BootPath {
-            image: JImage::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+    pub fn new(options: &Options) -> BootPath {
+        BootPath {
             patches: options.module_patches.iter().map(|(name, paths)| (name.clone(), Entry::all(paths))).collect(),
             appended: Entry::all(&options.boot_class_path_append).into(),
-        })
+        }
     }
 
     pub fn append(&self, path: PathBuf) {
@@ -66,12 +62,11 @@ impl BootPath {
             None => vm().java_base,
         };
         let Some(module) = module.name.as_ref().map(|name| &name.name) else { return search(&self.appended.read()) };
-        self.patches.iter().filter(|(patched, _)| patched == module).find_map(|(_, entries)| search(entries)).or_else(
-            || {
-                let bytes = self.image.find_resource(&format!("/{module}/{file}")).ok()??;
-                Some((bytes, format!("jrt:/{module}")))
-            },
-        )
+        self.patches
+            .iter()
+            .filter(|(patched, _)| patched == module)
+            .find_map(|(_, entries)| search(entries))
+            .or_else(|| Some((vm().image.class_file(module, &file)?, format!("jrt:/{module}"))))
     }
 
     pub fn load(&'static self, thread: &Thread, name: &[u8]) -> Result<Option<ClassRef>> {

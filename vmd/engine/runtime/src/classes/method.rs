@@ -70,7 +70,12 @@ pub struct Body {
     pub cells: Box<[AtomicU32]>,
     /// Owns the code of a method whose subroutines were inlined.
     inlined: Option<Box<Inlined>>,
-    slot_maps: OnceLock<SlotMaps>,
+    slots: OnceLock<Box<Slots>>,
+}
+
+/// Kept apart, since most methods are never compiled or found on a stack by a collection.
+struct Slots {
+    maps: SlotMaps,
     references: Mutex<FxHashMap<u16, Box<References>>>,
 }
 
@@ -224,7 +229,7 @@ impl Method {
         if self.times_callees() {
             crate::interpreter::start_timing(&code, &cells);
         }
-        let body = Body { code, cells, inlined, slot_maps: OnceLock::new(), references: Mutex::default() };
+        let body = Body { code, cells, inlined, slots: OnceLock::new() };
         Some(self.body.get_or_init(|| Box::new(body)))
     }
 
@@ -258,15 +263,21 @@ impl Method {
         true
     }
 
+    fn slots(&self) -> &Slots {
+        let body = self.body().expect("only methods with code have slots");
+        body.slots.get_or_init(|| {
+            let maps = SlotMaps::compute(&self.file.pool, &body.code, self.descriptor, self.is_static());
+            Box::new(Slots { maps, references: Mutex::default() })
+        })
+    }
+
     /// What each slot holds at each instruction of the body.
     pub fn slot_maps(&self) -> &SlotMaps {
-        let body = self.body().expect("only methods with code have slots");
-        body.slot_maps.get_or_init(|| SlotMaps::compute(&self.file.pool, &body.code, self.descriptor, self.is_static()))
+        &self.slots().maps
     }
 
     pub(crate) fn references_at(&self, bci: usize) -> &References {
-        let body = self.body().expect("only methods with code have slots");
-        let mut known = body.references.lock();
+        let mut known = self.slots().references.lock();
         let references = known.entry(bci as u16).or_insert_with(|| {
             let state = self.slot_maps().at(bci).expect("running code is reachable");
             let indexes = |kinds: &[SlotKind]| {

@@ -1,6 +1,7 @@
 //! Finding and defining classes and modules.
 
 use crate::reflection::{loading, modules};
+use std::borrow::Cow;
 use vmd_runtime::classes::{Definition, Module};
 use vmd_runtime::foreign::{CText, JBoolean, JObject};
 use vmd_runtime::{Class, Handle, Loader, entry, mutf8, vm};
@@ -13,9 +14,11 @@ impl ClassBytes {
     fn definition<'a>(self, length: i32, name: &'a CText, domain: JObject) -> Definition<'a> {
         let bytes = match usize::try_from(length) {
             // SAFETY: only C code makes one of these, and it passes the buffer's length with it.
-            Ok(length @ 1..) => unsafe { std::slice::from_raw_parts(self.0, length) }.to_vec(),
-            _ => Vec::new(),
+            Ok(length @ 1..) => unsafe { std::slice::from_raw_parts(self.0, length) },
+            _ => &[],
         };
+        // The platform and application loaders pass the JDK's classes where they lie in the image, which needs no copy.
+        let bytes = vm().image.adopt(bytes).map_or_else(|| Cow::Owned(bytes.to_vec()), Cow::Borrowed);
         Definition { name: name.get(), protection_domain: domain.get(), ..Definition::new(bytes) }
     }
 }
