@@ -17,8 +17,7 @@ impl Lowerer<'_> {
     pub(super) fn condition(&mut self, condition: Condition) -> clif::Value {
         let Condition { test: Test { relation, if_unordered }, left, right } = condition;
         let asks_subtype = matches!(relation, Relation::Eq | Relation::Ne) && self.graph.constant(right) == Some(0);
-        if let Some(&entry) = self.supertype_entries.get(&left).filter(|_| asks_subtype) {
-            let class = self.value(self.graph[left].args[1]);
+        if let Some(&(entry, class)) = self.supertype_entries.get(&left).filter(|_| asks_subtype) {
             let code = if relation == Relation::Ne { IntCC::Equal } else { IntCC::NotEqual };
             return self.out.ins().icmp(code, entry, class);
         }

@@ -10,6 +10,9 @@ use vmd_runtime::compiled::{Assembly, Origin, Position, Request, Scope, Site, So
 /// The prologue checks the stack before the frame is made, so a frame must fit in the reserve beyond the limit.
 const MAX_FRAME_BYTES: u32 = 16 << 10;
 
+/// Marks the number of a home, among the indexes of a draft's values.
+pub const AT_HOME: u32 = 1 << 31;
+
 /// A site whose place in the code, and whose values' places in the frame, are not yet known.
 pub struct Draft {
     pub origin: Origin,
@@ -26,6 +29,7 @@ pub struct Draft {
 
 pub struct Tables {
     pub buffer: ir::StackSlot,
+    pub homes: ir::StackSlot,
     pub drafts: Vec<Draft>,
     pub scopes: Vec<Scope>,
     pub traps: Vec<Trap>,
@@ -33,8 +37,8 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn new(buffer: ir::StackSlot) -> Tables {
-        Tables { buffer, drafts: Vec::new(), scopes: Vec::new(), traps: Vec::new(), words: Vec::new() }
+    pub fn new(buffer: ir::StackSlot, homes: ir::StackSlot) -> Tables {
+        Tables { buffer, homes, drafts: Vec::new(), scopes: Vec::new(), traps: Vec::new(), words: Vec::new() }
     }
 
     pub fn word(&mut self, word: u64) -> u32 {
@@ -47,11 +51,12 @@ impl Tables {
 
 /// `assembly` holds the prologue so far.
 pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly) -> Result<Assembly> {
-    let Tables { buffer: slot, mut drafts, scopes, traps, words } = tables;
+    let Tables { buffer: slot, homes, mut drafts, scopes, traps, words } = tables;
     let buffer = &compiled.buffer;
     let frame = buffer.frame_layout().filter(|frame| frame.frame_to_fp_offset <= MAX_FRAME_BYTES);
     let frame = frame.ok_or(Bailout("the frame is too large"))?;
     let (buffer_start, start) = (frame.stackslots[slot].offset, assembly.bytes.len() as u32);
+    let home = |place: u32| (place & AT_HOME != 0).then(|| frame.stackslots[homes].offset + 8 * (place ^ AT_HOME));
     let positions = &mut assembly.tables.positions;
     (positions.frame_start, positions.frame_bytes) = (start, frame.frame_to_fp_offset);
     assembly.bytes.extend_from_slice(buffer.data());
@@ -92,7 +97,8 @@ pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly)
         }
         let draft = &mut drafts[draft];
         let buffered = draft.buffered;
-        let place = |index: u32| if buffered { buffer_start + 8 * index } else { spilled[index as usize] };
+        let brought = |index: u32| if buffered { buffer_start + 8 * index } else { spilled[index as usize] };
+        let place = |index: u32| home(index).unwrap_or_else(|| brought(index));
         sites.push(add_site(&mut assembly, draft, start + call.ret_addr, handler, place));
     }
     let mut ranges = vec![Vec::new(); drafts.len()];
@@ -103,7 +109,8 @@ pub fn assemble(compiled: &CompiledCode, tables: Tables, mut assembly: Assembly)
         let end = assembly.bytes.len() as u32;
         add_position(&mut assembly, end, drafts[draft].origin);
         let return_offset = arch::redirect_check(&mut assembly, &ranges[draft], start + check.offset).ok_or(lost)?;
-        sites.push(add_site(&mut assembly, &mut drafts[draft], return_offset, None, |_| 0));
+        let place = |index| home(index).expect("a check brings no values");
+        sites.push(add_site(&mut assembly, &mut drafts[draft], return_offset, None, place));
     }
     let tables = &mut assembly.tables;
     (tables.sites, tables.scopes, tables.traps, tables.words) = (sites, scopes, traps, words);
@@ -131,7 +138,7 @@ fn add_site(
             *at = place(*at);
         }
     }
-    // Cranelift may have found that two values are the same.
+    // A state may mention a value twice, and Cranelift may have found that two are the same.
     let mut references: Vec<u16> = draft.references.iter().map(|&index| place(index) as u16).collect();
     references.sort_unstable();
     references.dedup();

@@ -1,86 +1,86 @@
-//! Which references are live where. The collector must find exactly these at each safepoint.
+//! Which values are live where. The collector must find exactly the live references at each safepoint.
 
 use crate::ir::*;
 use cranelift_codegen::entity::SecondaryMap;
-use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-pub struct Liveness {
-    /// Without the block's own phis.
-    pub at_entry: SecondaryMap<Block, Vec<Value>>,
-    /// For each safepoint, the references that are used after it.
-    pub across: FxHashMap<Value, Vec<Value>>,
-}
-
-type Set = SmallVec<[u64; 4]>;
-
-struct Analysis<'a> {
+/// Follows the references, and the other values that some state mentions.
+pub struct Liveness<'a> {
     graph: &'a Graph,
-    references: Vec<Value>,
+    followed: Vec<Value>,
     numbers: SecondaryMap<Value, Option<u32>>,
+    /// Without the block's own phis.
     at_entry: SecondaryMap<Block, Set>,
 }
 
-impl Liveness {
-    pub fn of(graph: &Graph) -> Liveness {
-        let placed = graph.blocks.values().flat_map(|block| block.phis.iter().chain(&block.nodes));
-        let references: Vec<Value> = placed.copied().filter(|&value| graph[value].kind == Kind::Ref).collect();
-        let mut numbers = SecondaryMap::with_capacity(graph.nodes.len());
-        (0..).zip(&references).for_each(|(number, &value)| numbers[value] = Some(number));
-        let at_entry = SecondaryMap::with_default(smallvec![0; references.len().div_ceil(64)]);
-        let mut analysis = Analysis { graph, references, numbers, at_entry };
-        let has_loops = graph.blocks.keys().any(|block| graph.is_loop_header(block));
-        while has_loops && analysis.sweep(|_, _, _| ()) {}
-        let mut across = FxHashMap::default();
-        analysis.sweep(|analysis, safepoint, live| drop(across.insert(safepoint, analysis.members(live))));
-        Liveness {
-            at_entry: graph.blocks.keys().map(|at| (at, analysis.members(&analysis.at_entry[at]))).collect(),
-            across,
-        }
-    }
-}
+#[derive(Clone, Default, PartialEq)]
+pub struct Set(SmallVec<[u64; 4]>);
 
-impl Analysis<'_> {
-    fn members(&self, set: &Set) -> Vec<Value> {
-        let mut members = Vec::new();
-        for (index, mut word) in set.iter().copied().enumerate() {
-            while word != 0 {
-                members.push(self.references[index * 64 + word.trailing_zeros() as usize]);
-                word &= word - 1;
+impl<'a> Liveness<'a> {
+    pub fn of(graph: &'a Graph) -> Liveness<'a> {
+        let (mut followed, mut numbers) = (Vec::new(), SecondaryMap::with_capacity(graph.nodes.len()));
+        let placed = graph.blocks.values().flat_map(|block| block.phis.iter().chain(&block.nodes)).copied();
+        let in_states = graph.scheduled().filter_map(|(_, node)| node.state).flat_map(|at| graph.state_values(at));
+        for value in placed.filter(|&value| graph[value].kind == Kind::Ref).chain(in_states) {
+            if !graph[value].op.floats() && Option::is_none(&numbers[value]) {
+                numbers[value] = Some(followed.len() as u32);
+                followed.push(value);
             }
         }
-        members
+        let at_entry = SecondaryMap::with_default(Set(smallvec![0; followed.len().div_ceil(64)]));
+        let mut liveness = Liveness { graph, followed, numbers, at_entry };
+        let has_loops = graph.blocks.keys().any(|block| graph.is_loop_header(block));
+        while has_loops && liveness.sweep(|_, _, _, _| ()) {}
+        liveness
+    }
+
+    /// Visits each phi and node, last first, with the other values that are live just after it.
+    pub fn visit(&mut self, visit: impl FnMut(&Self, Block, Value, &Set)) {
+        self.sweep(visit);
+    }
+
+    /// Valid after a [`visit`](Self::visit).
+    pub fn at_entry(&self, block: Block) -> impl Iterator<Item = Value> {
+        self.members(&self.at_entry[block])
+    }
+
+    pub fn members(&self, set: &Set) -> impl Iterator<Item = Value> {
+        set.0.iter().enumerate().filter(|(_, word)| **word != 0).flat_map(move |(index, &word)| {
+            let remaining = std::iter::successors(Some(word), |word| Some(word & (word - 1)).filter(|rest| *rest != 0));
+            remaining.map(move |word| self.followed[index * 64 + word.trailing_zeros() as usize])
+        })
     }
 
     fn mark(&self, set: &mut Set, value: Value, live: bool) {
         if let Some(number) = self.numbers[value] {
-            let (word, bit) = (&mut set[number as usize / 64], number % 64);
+            let (word, bit) = (&mut set.0[number as usize / 64], number % 64);
             *word = *word & !(1 << bit) | u64::from(live) << bit;
         }
     }
 
     /// One backward pass. True if it found more at some loop header.
-    fn sweep(&mut self, mut at_safepoint: impl FnMut(&Self, Value, &Set)) -> bool {
+    fn sweep(&mut self, mut visit: impl FnMut(&Self, Block, Value, &Set)) -> bool {
         let (graph, mut grew) = (self.graph, false);
         for (block, data) in graph.blocks.iter().rev() {
-            let mut live: Set = smallvec![0; self.at_entry[block].len()];
+            let mut live = Set(smallvec![0; self.at_entry[block].0.len()]);
             for &next in data.end.successors() {
-                live.iter_mut().zip(&self.at_entry[next]).for_each(|(word, more)| *word |= more);
+                live.0.iter_mut().zip(&self.at_entry[next].0).for_each(|(word, more)| *word |= more);
                 graph.phi_inputs(block, next).for_each(|input| self.mark(&mut live, input, true));
             }
             data.end.args().iter().for_each(|&arg| self.mark(&mut live, arg, true));
             for &value in data.nodes.iter().rev() {
                 let node = &graph[value];
                 self.mark(&mut live, value, false);
-                if node.op.is_safepoint() {
-                    at_safepoint(self, value, &live);
-                }
+                visit(self, block, value, &live);
                 node.args.iter().for_each(|&arg| self.mark(&mut live, arg, true));
                 if let Some(state) = node.state {
                     graph.state_values(state).for_each(|used| self.mark(&mut live, used, true));
                 }
             }
-            data.phis.iter().for_each(|&phi| self.mark(&mut live, phi, false));
+            for &phi in data.phis.iter().rev() {
+                self.mark(&mut live, phi, false);
+                visit(self, block, phi, &live);
+            }
             grew |= graph.is_loop_header(block) && live != self.at_entry[block];
             self.at_entry[block] = live;
         }

@@ -112,8 +112,8 @@ impl Lowerer<'_> {
             }
             _ => self.search_supertypes(class, target),
         };
-        self.supertype_entries.insert(test, entry);
         let target = self.value(target);
+        self.supertype_entries.insert(test, (entry, target));
         let matches = self.out.ins().icmp(IntCC::Equal, entry, target);
         self.out.ins().uextend(types::I32, matches)
     }

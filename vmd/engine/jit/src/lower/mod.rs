@@ -11,6 +11,7 @@ mod finish;
 mod labels;
 mod liveness;
 mod memory;
+mod placement;
 mod sites;
 mod vector;
 
@@ -18,14 +19,14 @@ use crate::ir::*;
 use crate::{Bailout, Result, arch};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, MemFlagsData, Type, types};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use labels::Label;
 pub use labels::MAX_INLININGS;
-use liveness::Liveness;
+use placement::Placement;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use vmd_runtime::compiled::{Assembly, Unit};
@@ -38,6 +39,7 @@ const UNREACHABLE: clif::TrapCode = clif::TrapCode::unwrap_user(1);
 const COLD: f32 = 0.04;
 
 type Values = SmallVec<[clif::Value; 8]>;
+type AtHand = Vec<(Value, clif::Value)>;
 
 pub struct Backend {
     isa: OwnedTargetIsa,
@@ -100,11 +102,16 @@ fn java_signature(parameters: impl Iterator<Item = Kind>, result: Kind) -> clif:
 struct Lowerer<'a> {
     graph: &'a Graph,
     out: FuncCursor<'a>,
-    liveness: Liveness,
+    placement: Placement,
     loops: Loops,
     /// For references that slow paths reload, this is the definition on the current path.
     values: SecondaryMap<Value, Option<clif::Value>>,
-    reloaded: EntitySet<Value>,
+    /// The address of the first home.
+    homes: Option<clif::Value>,
+    /// Values with a home that the current path has made or loaded since its last safepoint or merge.
+    at_hand: AtHand,
+    /// What is at hand on entry to each block with one predecessor.
+    handed_on: SecondaryMap<Block, AtHand>,
     blocks: SecondaryMap<Block, Option<clif::Block>>,
     /// For a block with one predecessor, the definitions of its live reloaded references.
     inherited: SecondaryMap<Block, Values>,
@@ -113,22 +120,26 @@ struct Lowerer<'a> {
     origin: Origin,
     /// The object allocated since the last safepoint. Stores into it need no card mark.
     fresh: Option<Value>,
-    /// For each subtype test, the word that it compares with its target.
-    supertype_entries: FxHashMap<Value, clif::Value>,
+    /// For each subtype test, the two words that it compares.
+    supertype_entries: FxHashMap<Value, (clif::Value, clif::Value)>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
     sites: sites::Sites,
 }
 
 impl<'a> Lowerer<'a> {
     fn new(graph: &'a Graph, function: &'a mut clif::Function) -> Lowerer<'a> {
+        let loops = Loops::of(graph);
+        let placement = Placement::of(graph, &loops);
         Lowerer {
             graph,
-            sites: sites::Sites::new(function),
+            sites: sites::Sites::new(function, placement.slots),
             out: FuncCursor::new(function),
-            liveness: Liveness::of(graph),
-            loops: Loops::of(graph),
+            placement,
+            loops,
             values: SecondaryMap::with_capacity(graph.nodes.len()),
-            reloaded: EntitySet::new(),
+            homes: None,
+            at_hand: AtHand::new(),
+            handed_on: SecondaryMap::new(),
             blocks: SecondaryMap::new(),
             inherited: SecondaryMap::new(),
             block: Block::ENTRY,
@@ -142,15 +153,13 @@ impl<'a> Lowerer<'a> {
 
     fn run(mut self) -> finish::Tables {
         let graph = self.graph;
-        let has_slow_path = |op| matches!(op, Op::Poll | Op::New(_) | Op::NewArray(_) | Op::Lock);
-        for (value, _) in graph.scheduled().filter(|(_, node)| has_slow_path(node.op)) {
-            self.liveness.across[&value].iter().for_each(|&live| _ = self.reloaded.insert(live));
-        }
         for (block, data) in &graph.blocks {
             self.enter(block);
             for &value in &data.nodes {
                 self.set_origin(graph[value].origin);
-                self.values[value] = self.node(value);
+                if let Some(result) = self.node(value) {
+                    self.define(value, result);
+                }
             }
             self.set_origin(data.end_origin);
             self.leave(&data.end);
@@ -163,8 +172,23 @@ impl<'a> Lowerer<'a> {
         self.out.set_srcloc(Label::Origin(origin).into());
     }
 
-    fn carried(&self, block: Block) -> Args {
-        self.liveness.at_entry[block].iter().copied().filter(|&value| self.reloaded.contains(value)).collect()
+    fn define(&mut self, value: Value, result: clif::Value) {
+        match self.placement.homes[value].zip(self.homes) {
+            Some((slot, homes)) => {
+                self.out.ins().store(MEMORY, result, homes, 8 * slot as i32);
+                self.at_hand.push((value, result));
+            }
+            None => self.values[value] = Some(result),
+        }
+    }
+
+    fn fetch(&mut self, value: Value, slot: u32, homes: clif::Value) -> clif::Value {
+        if let Some(&(_, known)) = self.at_hand.iter().rfind(|(held, _)| *held == value) {
+            return known;
+        }
+        let loaded = self.out.ins().load(type_of(self.graph[value].kind), MEMORY, homes, 8 * slot as i32);
+        self.at_hand.push((value, loaded));
+        loaded
     }
 
     fn target(&mut self, block: Block) -> clif::Block {
@@ -181,6 +205,7 @@ impl<'a> Lowerer<'a> {
             self.out.func.layout.set_cold(block);
         }
         self.out.goto_bottom(block);
+        self.at_hand.clear();
     }
 
     fn parameter(&mut self, ty: Type) -> clif::Value {
@@ -202,11 +227,14 @@ impl<'a> Lowerer<'a> {
                 .clone()
                 .iter()
                 .for_each(|parameter| _ = self.parameter(parameter.value_type));
+            self.homes = (self.placement.slots > 0).then(|| self.first_home());
         }
+        self.at_hand = std::mem::take(&mut self.handed_on[block]);
         for &phi in &graph[block].phis {
-            self.values[phi] = Some(self.parameter(type_of(graph[phi].kind)));
+            let parameter = self.parameter(type_of(graph[phi].kind));
+            self.define(phi, parameter);
         }
-        for (index, value) in self.carried(block).into_iter().enumerate() {
+        for (index, value) in self.placement.carried[block].clone().into_iter().enumerate() {
             let merges = graph[block].predecessors.len() > 1;
             self.values[value] = Some(if merges { self.parameter(types::I64) } else { self.inherited[block][index] });
         }
@@ -226,17 +254,24 @@ impl<'a> Lowerer<'a> {
     fn side_exit(&mut self, test: clif::Value) -> clif::Block {
         let (exit, next) = (self.new_block(), self.new_block());
         self.fork(test, exit, next);
+        let at_hand = std::mem::take(&mut self.at_hand);
         self.switch_to(next, self.cold);
+        self.at_hand = at_hand;
         exit
     }
 
     fn leave(&mut self, end: &End) {
         for &next in end.successors() {
-            self.inherited[next] = self.carried(next).into_iter().map(|value| self.value(value)).collect();
+            self.inherited[next] =
+                self.placement.carried[next].clone().into_iter().map(|value| self.value(value)).collect();
         }
         match *end {
             End::Unreachable if self.out.current_block().is_some() => _ = self.out.ins().trap(UNREACHABLE),
-            End::Unreachable | End::Catch(_) => {}
+            End::Unreachable => {}
+            End::Catch([normal, _]) => {
+                let normal = self.target(normal);
+                self.jump(normal, &[]);
+            }
             End::Jump(next) => {
                 let mut args: Values = self.graph.phi_inputs(self.block, next).map(|input| self.value(input)).collect();
                 if next > self.block {
@@ -244,6 +279,8 @@ impl<'a> Lowerer<'a> {
                 }
                 if self.graph[next].predecessors.len() > 1 {
                     args.extend_from_slice(&self.inherited[next]);
+                } else {
+                    self.handed_on[next] = self.at_hand.clone();
                 }
                 let target = self.target(next);
                 self.jump(target, &args);
@@ -253,6 +290,7 @@ impl<'a> Lowerer<'a> {
                 let (rarely, rare, usual) =
                     if likelihood < 0.5 { (condition, yes, no) } else { (condition.negated(), no, yes) };
                 let test = self.condition(rarely);
+                targets.into_iter().for_each(|target| self.handed_on[target] = self.at_hand.clone());
                 self.fork(test, rare, usual);
             }
             End::Switch { key, ref cases, ref targets } => {
@@ -309,7 +347,10 @@ impl<'a> Lowerer<'a> {
                 let slot = self.integer(types::I64, slot as i64);
                 self.out.ins().load(types::I64, MEMORY, slot, 0)
             }
-            _ => self.values[value].unwrap_or_else(|| panic!("{value} is used before it is defined")),
+            _ => match self.placement.homes[value].zip(self.homes) {
+                Some((slot, homes)) => self.fetch(value, slot, homes),
+                None => self.values[value].unwrap_or_else(|| panic!("{value} is used before it is defined")),
+            },
         }
     }
 

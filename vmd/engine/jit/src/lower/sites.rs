@@ -1,13 +1,13 @@
 //! Lowers the places where control leaves compiled code, and records where the frame's values are at each.
 //!
-//! Values get there in one of two ways:
+//! A value with a [home](super::placement) is there already. The others get there in one of two ways:
 //! - At a call that may clobber every register, they are *context operands* of Cranelift's `try_call`. That costs no
 //!   instruction, and Cranelift reports their spill slots. Its allocator keeps a value in one place at a block's end,
 //!   so the collector can update references right there.
 //! - On a slow path, which must not disturb the fast one's registers, they are stored to a buffer in the frame. The stub
 //!   preserves all registers, and references are loaded again afterwards.
 
-use super::finish::{Draft, Tables};
+use super::finish::{AT_HOME, Draft, Tables};
 use super::{Label, Lowerer, MEMORY, UNREACHABLE, Values, java_signature, signature, type_of};
 use crate::ir::*;
 use cranelift_codegen::cursor::{Cursor, CursorPosition};
@@ -40,13 +40,14 @@ pub(super) struct Sites {
 }
 
 impl Sites {
-    pub fn new(function: &mut clif::Function) -> Sites {
+    pub fn new(function: &mut clif::Function, homes: u32) -> Sites {
         // Locations are kept relative to the first, and one less than that would read as none.
         function.params.ensure_base_srcloc(clif::SourceLoc::new(0));
-        let buffer =
-            function.create_sized_stack_slot(clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, 0, 3));
+        let [buffer, homes] = [0, 8 * homes].map(|bytes| {
+            function.create_sized_stack_slot(clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, bytes, 3))
+        });
         let (scopes, exits, shared_exits, stubs) = Default::default();
-        Sites { tables: Tables::new(buffer), scopes, exits, shared_exits, stubs }
+        Sites { tables: Tables::new(buffer, homes), scopes, exits, shared_exits, stubs }
     }
 }
 
@@ -56,6 +57,10 @@ impl Lowerer<'_> {
         let size = &mut self.out.func.sized_stack_slots[buffer].size;
         *size = (8 * slots as u32).max(*size);
         self.out.ins().stack_addr(types::I64, buffer, 0)
+    }
+
+    pub(super) fn first_home(&mut self) -> clif::Value {
+        self.out.ins().stack_addr(types::I64, self.sites.tables.homes, 0)
     }
 
     /// Eight bytes of the frame that hold nothing between sites.
@@ -92,8 +97,8 @@ impl Lowerer<'_> {
         *self.sites.scopes[frame].insert(self.sites.tables.scopes.len() as u32 - 1)
     }
 
-    /// Describes a site. Gives its number and the values that must be in the frame there, `live` first.
-    /// Until `finish`, a source in the frame holds an index into those values.
+    /// Describes a site. Gives its number and the values that must be brought to the frame there, `live` first.
+    /// Until `finish`, a source in the frame holds an index into those values, or a home.
     fn describe(
         &mut self,
         state: StateId,
@@ -102,7 +107,22 @@ impl Lowerer<'_> {
         live: &[Value],
     ) -> (usize, Vec<Value>) {
         let (graph, scope) = (self.graph, self.scope(self.graph.states[state].frame));
-        let (objects, mut held) = (&graph.states[state].objects, live.to_vec());
+        let (objects, homes) = (&graph.states[state].objects, &self.placement.homes);
+        let (mut held, mut references) = (Vec::new(), Vec::new());
+        let mut place = |value: Value| {
+            let place = homes[value].map_or_else(
+                || {
+                    held.iter().position(|&known| known == value).unwrap_or_else(|| {
+                        held.push(value);
+                        held.len() - 1
+                    }) as u32
+                },
+                |slot| AT_HOME | slot,
+            );
+            references.extend((graph[value].kind == Kind::Ref).then_some(place));
+            place
+        };
+        live.iter().for_each(|&value| _ = place(value));
         let mut source = |value: Value| {
             if value == Value::NONE {
                 return Source::Nothing;
@@ -114,17 +134,8 @@ impl Lowerer<'_> {
                 Op::Virtual(_) => Source::Virtual(
                     objects.iter().position(|at| at.identity == value).expect("its state lists it") as u32,
                 ),
-                _ => {
-                    let index = held.iter().position(|&known| known == value).unwrap_or_else(|| {
-                        held.push(value);
-                        held.len() - 1
-                    }) as u32;
-                    if type_of(graph[value].kind).bits() == 32 {
-                        Source::Frame32(index)
-                    } else {
-                        Source::Frame64(index)
-                    }
-                }
+                _ if type_of(graph[value].kind).bits() == 32 => Source::Frame32(place(value)),
+                _ => Source::Frame64(place(value)),
             }
         };
         let slots = graph.frames_of(state).flat_map(|frame| &frame.values);
@@ -135,8 +146,6 @@ impl Lowerer<'_> {
             VirtualPlan { class, length: object.length, fields }
         };
         let objects = objects.iter().map(plan).collect();
-        let references =
-            (0..).zip(&held).filter(|(_, value)| graph[**value].kind == Kind::Ref).map(|at| at.0).collect();
         let (operands, guarded) = (operands.len() as u8, graph.states[state].guarded);
         let drafts = &mut self.sites.tables.drafts;
         drafts.push(Draft {
@@ -158,9 +167,11 @@ impl Lowerer<'_> {
     }
 
     fn call_buffered(&mut self, draft: usize, values: &[clif::Value], stub: Stub, args: &[clif::Value]) {
-        let buffer = self.buffer_of(values.len());
-        for (offset, &value) in (0..).step_by(8).zip(values) {
-            self.out.ins().store(MEMORY, value, buffer, offset);
+        if !values.is_empty() {
+            let buffer = self.buffer_of(values.len());
+            for (offset, &value) in (0..).step_by(8).zip(values) {
+                self.out.ins().store(MEMORY, value, buffer, offset);
+            }
         }
         let stub = self.preserving_stub(stub, args.len());
         let call = self.out.ins().call(stub, args);
@@ -197,7 +208,7 @@ impl Lowerer<'_> {
     }
 
     fn describe_safepoint(&mut self, value: Value, request: Request, operands: &[Value]) -> (usize, Vec<Value>) {
-        let live = self.liveness.across[&value].clone();
+        let live = self.placement.across[&value].clone();
         self.describe(self.graph[value].state.expect("a safepoint has a state"), request, operands, &live)
     }
 
@@ -210,7 +221,8 @@ impl Lowerer<'_> {
         fast: impl FnOnce(&mut Self) -> Option<clif::Value>,
     ) -> Option<clif::Value> {
         let (node, slow, join) = (&self.graph[value], self.side_exit(test), self.new_block());
-        let reloaded = self.liveness.across[&value].clone();
+        let live = self.placement.across[&value].iter().copied();
+        let reloaded: Vec<Value> = live.filter(|&live| self.placement.homes[live].is_none()).collect();
         let result = fast(self);
         let args: Values = reloaded.iter().map(|&live| self.value(live)).chain(result).collect();
         self.jump(join, &args);
@@ -240,30 +252,32 @@ impl Lowerer<'_> {
     pub(super) fn site(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
         let state = node.state.expect("a site has a state");
-        let result = match node.op {
+        match node.op {
             Op::Guard(test, failure) => {
                 let fails = self.condition(Condition::of(test, &node.args).negated());
-                if let (Failure::Raise(fault), 2) = (failure, node.args.len()) {
-                    let (draft, _) = self.describe(state, Request::Raise(fault), &[], &[]);
+                let (draft, held, trap) = self.describe_exit(state, failure, &node.args[2..]);
+                // A comparison of floats may take two jumps.
+                if held.is_empty() && test.if_unordered.is_none() {
                     let check = self.out.ins().trapnz(fails, CHECK);
                     self.label(check, draft);
                 } else {
                     let entry = self.side_exit(fails);
-                    self.add_exit(entry, state, failure, &node.args[2..]);
+                    self.add_exit(entry, state, draft, &held, trap);
                 }
-                return None;
+                None
             }
             Op::Fail(failure) => {
                 let entry = self.new_block();
                 self.jump(entry, &[]);
                 self.out.set_position(CursorPosition::Nowhere);
-                self.add_exit(entry, state, failure, &node.args);
-                return None;
+                let (draft, held, trap) = self.describe_exit(state, failure, &node.args);
+                self.add_exit(entry, state, draft, &held, trap);
+                None
             }
             Op::Poll => {
                 let word = self.thread_field(types::I32, offsets::POLL_WORD);
                 let requested = self.out.ins().icmp_imm_u(clif::condcodes::IntCC::NotEqual, word, 0);
-                return self.slow_path(requested, value, Request::Poll, |_| None);
+                self.slow_path(requested, value, Request::Poll, |_| None)
             }
             Op::Runtime(request) => {
                 self.call_runtime(value, request);
@@ -271,13 +285,7 @@ impl Lowerer<'_> {
             }
             Op::Call(callee) => self.call(value, callee),
             op => unreachable!("{op:?} is no site"),
-        };
-        let data = &self.graph[self.block];
-        if let (End::Catch([normal, _]), true) = (&data.end, data.nodes.last() == Some(&value)) {
-            let normal = self.target(*normal);
-            self.jump(normal, &[]);
         }
-        result
     }
 
     fn call(&mut self, value: Value, callee: Callee) -> Option<clif::Value> {
@@ -311,12 +319,25 @@ impl Lowerer<'_> {
         self.sites.tables.traps.len() as u32 - 1
     }
 
-    fn add_exit(&mut self, entry: clif::Block, state: StateId, failure: Failure, operands: &[Value]) {
+    /// Like `describe`, and also gives the number of the trap, if it is one.
+    fn describe_exit(
+        &mut self,
+        state: StateId,
+        failure: Failure,
+        operands: &[Value],
+    ) -> (usize, Vec<Value>, Option<u32>) {
         let (request, operands, trap) = match failure {
             Failure::Raise(fault) => (Request::Raise(fault), operands, None),
             Failure::Deoptimize(trap) => (Request::Deoptimize, &[Value::NONE][..], Some(self.trap_number(trap))),
         };
         let (draft, held) = self.describe(state, request, operands, &[]);
+        if let Some(trap) = trap {
+            self.sites.tables.drafts[draft].sources[0] = Source::Small(trap as i32);
+        }
+        (draft, held, trap)
+    }
+
+    fn add_exit(&mut self, entry: clif::Block, state: StateId, draft: usize, held: &[Value], trap: Option<u32>) {
         let values: Values = held.iter().map(|&held| self.value(held)).collect();
         let Sites { exits, shared_exits, tables, .. } = &mut self.sites;
         match shared_exits.get(&state).filter(|&&shared| trap.is_some() && exits[shared].values == values) {
@@ -334,9 +355,8 @@ impl Lowerer<'_> {
     pub(super) fn finish_sites(mut self) -> Tables {
         for Exit { draft, mut values, entries } in std::mem::take(&mut self.sites.exits) {
             self.set_origin(self.sites.tables.drafts[draft].origin);
-            let trap = if let [(entry, trap)] = entries[..] {
+            if let [(entry, _)] = entries[..] {
                 self.switch_to(entry, true);
-                trap.map(|trap| Source::Small(trap as i32))
             } else {
                 let shared = self.new_block();
                 for (entry, trap) in entries {
@@ -345,11 +365,8 @@ impl Lowerer<'_> {
                     self.jump(shared, &[trap]);
                 }
                 self.switch_to(shared, true);
+                self.sites.tables.drafts[draft].sources[0] = Source::Frame32(values.len() as u32);
                 values.push(self.parameter(types::I32));
-                Some(Source::Frame32(values.len() as u32 - 1))
-            };
-            if let Some(trap) = trap {
-                self.sites.tables.drafts[draft].sources[0] = trap;
             }
             self.call_buffered(draft, &values, Stub::Request, &[]);
             self.out.ins().trap(UNREACHABLE);

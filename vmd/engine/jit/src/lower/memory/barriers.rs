@@ -66,10 +66,12 @@ impl Lowerer<'_> {
     fn seldom(&mut self, condition: clif::Value, emit: impl FnOnce(&mut Self)) {
         let (slow, join) = (self.side_exit(condition), self.new_block());
         self.jump(join, &[]);
+        let at_hand = std::mem::take(&mut self.at_hand);
         self.switch_to(slow, true);
         emit(self);
         self.jump(join, &[]);
         self.switch_to(join, self.cold);
+        self.at_hand = at_hand;
     }
 
     pub(super) fn before_write(&mut self, stored: BasicType, base: clif::Value, offset: i32) {
