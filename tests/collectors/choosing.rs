@@ -108,3 +108,18 @@ fn conditional_card_marks_are_compiled_in_and_lose_nothing() {
     assert!(code_size("-XX:+UseCondCardMark") > code_size("-XX:-UseCondCardMark"));
     code_size("-XX:+UseCondCardMark -XX:+UseConcMarkSweepGC -XX:CMSInitiatingOccupancyFraction=0");
 }
+
+#[test]
+fn pre_touching_backs_the_heap_at_start_and_as_it_grows() {
+    for collector in COLLECTORS.iter().chain(&["-XX:+UseG1GC", "-XX:+UseZGC"]) {
+        let resident = |flag: &str| measure(&format!("{collector} -Xms200m -Xmx400m {flag}"), "resident");
+        let (lazy, touched) = (resident(""), resident("-XX:+AlwaysPreTouch"));
+        assert!(lazy < 100 && (200..300).contains(&touched), "{collector}: {lazy} and {touched} MB");
+    }
+    for collector in ["-XX:+UseSerialGC", "-XX:+UseG1GC"] {
+        let options = format!("{collector} -Xms8m -Xmx400m -XX:MinHeapFreeRatio=90 -XX:MaxHeapFreeRatio=95");
+        let resident = |flag: &str| measure(&format!("{options} {flag}"), "keep:20 gc resident");
+        let (lazy, touched) = (resident(""), resident("-XX:+AlwaysPreTouch"));
+        assert!(touched > lazy + 50, "{collector}: {lazy} and {touched} MB");
+    }
+}

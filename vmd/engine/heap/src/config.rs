@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::access::MAX_UNMARKED_BYTES;
 use crate::layout::{MAX_AGE, align_size};
-use crate::memory::MAX_NARROW_HEAP;
-use crate::{CmsOptions, CollectorKind, G1Options, ParallelOptions, ZOptions};
+use crate::memory::{self, MAX_NARROW_HEAP};
+use crate::{Address, CmsOptions, CollectorKind, G1Options, ParallelOptions, ZOptions};
 
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;
@@ -59,6 +59,7 @@ pub struct HeapConfig {
     pub tlab_size: Option<usize>,
     pub use_compressed_oops: Option<bool>,
     pub use_transparent_huge_pages: Option<bool>,
+    pub always_pre_touch: bool,
     pub soft_ref_lru_policy_ms_per_mb: Option<u64>,
     pub verify_before_gc: bool,
     pub verify_after_gc: bool,
@@ -97,6 +98,8 @@ pub struct HeapSettings {
     pub tlab_size: usize,
     pub use_compressed_oops: bool,
     pub use_transparent_huge_pages: bool,
+    /// Off if the kernel cannot do it.
+    pub always_pre_touch: bool,
     pub soft_ref_lru_policy_ms_per_mb: u64,
     pub verify_before_gc: bool,
     pub verify_after_gc: bool,
@@ -228,6 +231,7 @@ impl HeapConfig {
             use_compressed_oops: self.use_compressed_oops.unwrap_or(true),
             // The first touch of a huge page can stall a thread for longer than any of ZGC's pauses.
             use_transparent_huge_pages: self.use_transparent_huge_pages.unwrap_or(!is_z),
+            always_pre_touch: self.always_pre_touch && memory::pre_touch(Address::NULL, 0),
             soft_ref_lru_policy_ms_per_mb: self.soft_ref_lru_policy_ms_per_mb.unwrap_or(1000),
             verify_before_gc: self.verify_before_gc,
             verify_after_gc: self.verify_after_gc,

@@ -8,6 +8,8 @@ use crate::{Address, HeapError, Shape};
 const GB: usize = 1 << 30;
 pub(crate) const PAGE_SIZE: usize = 4096;
 pub(crate) const HUGE_PAGE_SIZE: usize = 2 << 20;
+/// Where objects are allocated, this much comes first in small pages, so that a short program stays small.
+pub(crate) const WITHOUT_HUGE_PAGES: usize = 2 * HUGE_PAGE_SIZE;
 /// Shapes lie below this address and a heap with narrow references above it.
 const METADATA_LIMIT: usize = 2 * GB;
 const NARROW_LIMIT: usize = 32 * GB;
@@ -91,6 +93,12 @@ pub(crate) unsafe fn release(start: Address, bytes: usize) {
 pub(crate) fn prefer_huge_pages(start: Address, bytes: usize) {
     // SAFETY: this advice changes no contents.
     unsafe { libc::madvise(start.as_ptr(), bytes, libc::MADV_HUGEPAGE) };
+}
+
+/// Has the system back a page-aligned range now, and not at its first use. Returns whether it could.
+pub(crate) fn pre_touch(start: Address, bytes: usize) -> bool {
+    // SAFETY: this advice changes no contents.
+    unsafe { libc::madvise(start.as_ptr(), bytes, libc::MADV_POPULATE_WRITE) == 0 }
 }
 
 /// A debugger writes even untouched pages to a core file, unless they are left out.

@@ -28,17 +28,30 @@ pub(crate) struct Space {
     end: AtomicUsize,
     /// Free memory from here up is known to be zero. Set by the collector.
     untouched: AtomicUsize,
+    /// Whatever becomes part of the capacity is backed by memory at once.
+    pre_touches: bool,
 }
 
 impl Space {
     pub fn new(bottom: Address, min: usize, max: usize) -> Space {
         let at = |offset: usize| AtomicUsize::new(bottom.as_usize() + offset);
-        Space { bottom, min, reserved: max, max: AtomicUsize::new(max), top: at(0), end: at(min), untouched: at(0) }
+        let (top, end, untouched) = (at(0), at(min), at(0));
+        Space { bottom, min, reserved: max, max: AtomicUsize::new(max), top, end, untouched, pre_touches: false }
     }
 
-    /// Leaves the first stretch to small pages, so that a short program stays small.
-    pub fn prefer_huge_pages(&self) {
-        let small = 2 * memory::HUGE_PAGE_SIZE;
+    pub fn always_pre_touch(&mut self) {
+        self.pre_touches = true;
+        self.note_growth(self.bottom.as_usize(), self.end().as_usize());
+    }
+
+    fn note_growth(&self, old_end: usize, end: usize) {
+        if self.pre_touches && old_end < end {
+            memory::pre_touch(Address::new(old_end), end - old_end);
+        }
+    }
+
+    /// Leaves the first `small` bytes to small pages, since a huge page that is barely used costs all of its size.
+    pub fn prefer_huge_pages(&self, small: usize) {
         if self.reserved > small {
             memory::prefer_huge_pages(self.bottom + small, self.reserved - small);
         }
@@ -131,7 +144,7 @@ impl Space {
     /// Raises the capacity to `bytes`, or as near as the limit allows. Any thread may call it.
     pub fn grow_to(&self, bytes: usize) {
         let end = self.bottom + bytes.min(self.max.load(Relaxed)).next_multiple_of(SPACE_ALIGNMENT);
-        self.end.fetch_max(end.as_usize(), Relaxed);
+        self.note_growth(self.end.fetch_max(end.as_usize(), Relaxed), end.as_usize());
     }
 
     /// Sets the capacity as near to `bytes` as the limits and the contents allow, and gives freed pages back.
@@ -153,7 +166,9 @@ impl Space {
         assert!(sizes.is_sorted(), "used, capacity, max and reserved are {sizes:?}");
         self.max.store(max, Relaxed);
         let end = self.bottom.as_usize() + capacity;
-        if end < self.end.swap(end, Relaxed) {
+        let old_end = self.end.swap(end, Relaxed);
+        self.note_growth(old_end, end);
+        if end < old_end {
             self.untouched.fetch_min(end, Relaxed);
             // SAFETY: the range is aligned and above every object. It runs to the limit to take in whole huge pages.
             unsafe { memory::release(Address::new(end), self.reserved - capacity) };

@@ -86,6 +86,7 @@ fn heap_config(machine: Machine, collector: HeapConfig) -> HeapConfig {
         tlab_size: size(&flags::TLAB_SIZE),
         use_compressed_oops: flags::USE_COMPRESSED_OOPS.explicit(),
         use_transparent_huge_pages: flags::USE_TRANSPARENT_HUGE_PAGES.explicit(),
+        always_pre_touch: flags::ALWAYS_PRE_TOUCH.get(),
         soft_ref_lru_policy_ms_per_mb: Some(flags::SOFT_REF_LRU_POLICY_MS_PER_MB.get().cast_unsigned()),
         verify_before_gc: flags::VERIFY_BEFORE_GC.get(),
         verify_after_gc: flags::VERIFY_AFTER_GC.get(),
@@ -127,6 +128,10 @@ fn publish(settings: &HeapSettings) {
     }
     if flags::USE_TRANSPARENT_HUGE_PAGES.get() != settings.use_transparent_huge_pages {
         flags::USE_TRANSPARENT_HUGE_PAGES.set(settings.use_transparent_huge_pages, Origin::Ergonomic);
+    }
+    if flags::ALWAYS_PRE_TOUCH.get() && !settings.always_pre_touch {
+        crate::warn("ignoring -XX:+AlwaysPreTouch, which needs Linux 5.14");
+        flags::ALWAYS_PRE_TOUCH.set(false, Origin::Ergonomic);
     }
     if flags::USE_COMPRESSED_OOPS.explicit() == Some(true) && !settings.use_compressed_oops {
         crate::warn(match settings.collector {

@@ -130,6 +130,7 @@ pub(super) struct Regions {
     /// How many regions have each role.
     counts: [AtomicUsize; 5],
     capacity: AtomicUsize,
+    pre_touches: bool,
     /// The region that the program allocates in. Released by the thread that takes it.
     eden: AtomicUsize,
     /// How many eden regions there may be before a collection.
@@ -150,7 +151,10 @@ impl Regions {
             remembered: Mutex::default(),
         };
         if settings.use_transparent_huge_pages {
-            Space::new(start, bytes, bytes).prefer_huge_pages();
+            Space::new(start, bytes, bytes).prefer_huge_pages(memory::WITHOUT_HUGE_PAGES);
+        }
+        if settings.always_pre_touch {
+            memory::pre_touch(start, settings.initial_size);
         }
         Ok(Regions {
             grid: Grid { start, shift: size.ilog2() },
@@ -165,6 +169,7 @@ impl Regions {
             lowest_free: Mutex::new(0),
             counts: [bytes / size, 0, 0, 0, 0].map(AtomicUsize::new),
             capacity: AtomicUsize::new(settings.initial_size / size),
+            pre_touches: settings.always_pre_touch,
             eden: AtomicUsize::new(NO_REGION),
             eden_target: AtomicUsize::new(1),
         })
@@ -324,7 +329,13 @@ impl Regions {
     }
 
     pub fn grow_to(&self, regions: usize) {
-        self.capacity.fetch_max(regions.min(self.all.len()), Relaxed);
+        let regions = regions.min(self.all.len());
+        let before = self.capacity.fetch_max(regions, Relaxed);
+        if self.pre_touches && before < regions {
+            // The lowest free regions are the ones that count as committed, since they are taken first.
+            let added = self.with_role(Free).skip(before.saturating_sub(self.in_use())).take(regions - before);
+            added.for_each(|region| _ = memory::pre_touch(region.bottom(), self.size()));
+        }
     }
 
     /// Gives the memory of the free regions beyond the new capacity back to the system.

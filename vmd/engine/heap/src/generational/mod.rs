@@ -16,11 +16,14 @@ use crate::cards::{CardTable, ObjectStarts, card_start};
 use crate::config::{SPACE_ALIGNMENT, split_young};
 use crate::lab::{self, ChunkSource};
 use crate::layout::CARD_SIZE;
+use crate::memory::WITHOUT_HUGE_PAGES;
 use crate::space::Space;
 use crate::{Address, HeapError, HeapSettings, HeapUsage, ObjRef, access, scan};
 
 /// The least that the old generation grows by.
 pub(crate) const GROWTH_STEP: usize = 256 << 10;
+/// Eden fills up in any case, but most programs keep little.
+const SURVIVORS_WITHOUT_HUGE_PAGES: usize = 16 << 20;
 
 pub(crate) struct Generations {
     pub eden: Space,
@@ -44,7 +47,7 @@ impl Generations {
             split_young(settings.max_new_size, settings.initial_survivor_ratio)
         };
         let (old_start, max_old) = (start + max_eden + 2 * max_survivor, settings.max_size - settings.max_new_size);
-        let generations = Generations {
+        let mut generations = Generations {
             eden: Space::new(start, min_eden.min(max_eden), max_eden),
             survivors: [0, 1].map(|i| Space::new(start + max_eden + i * max_survivor, min_survivor, max_survivor)),
             from_index: AtomicUsize::new(0),
@@ -59,7 +62,13 @@ impl Generations {
             unsafe { generations.divide_young(min_eden, min_survivor) };
         }
         if settings.use_transparent_huge_pages {
-            generations.spaces().into_iter().for_each(Space::prefer_huge_pages);
+            generations.eden.prefer_huge_pages(WITHOUT_HUGE_PAGES);
+            let kept = generations.survivors.iter().chain([&generations.old]);
+            kept.for_each(|space| space.prefer_huge_pages(SURVIVORS_WITHOUT_HUGE_PAGES));
+        }
+        if settings.always_pre_touch {
+            let Generations { eden, survivors: [from, to], old, .. } = &mut generations;
+            [eden, from, to, old].into_iter().for_each(Space::always_pre_touch);
         }
         access::set_mode(settings.use_compressed_oops, access::BarrierKind::CardMark, generations.cards.bias());
         Ok(generations)

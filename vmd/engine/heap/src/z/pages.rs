@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::forwarding::Forwarding;
 use super::ranges::Zone;
 use super::stall::Waiters;
-use crate::memory::{self, HUGE_PAGE_SIZE, Mapping};
+use crate::memory::{self, HUGE_PAGE_SIZE, Mapping, WITHOUT_HUGE_PAGES};
 use crate::{Address, HeapError, HeapSettings, SpaceUsage};
 
 const MIN_PAGE_SIZE: usize = 128 << 10;
@@ -23,8 +23,6 @@ const MIN_PAGES: usize = 64;
 /// Large pages come in multiples of a small one's size shifted right by this much.
 const GRANULE_SHIFT: u32 = 5;
 const MAX_LARGE_ZONE: usize = 32 << 40;
-/// A short program should not pay for huge pages.
-const WITHOUT_HUGE_PAGES: usize = 2 * HUGE_PAGE_SIZE;
 
 /// The small zone has room for a copy of everything, so that relocation cannot fail.
 fn zone_sizes(max_size: usize) -> [usize; 2] {
@@ -138,13 +136,19 @@ impl Pages {
             if settings.use_transparent_huge_pages {
                 memory::prefer_huge_pages(start + WITHOUT_HUGE_PAGES, bytes - WITHOUT_HUGE_PAGES);
             }
-            Zone::new(start, bytes, 1 << shift)
+            Zone::new(start, bytes, 1 << shift, settings.always_pre_touch)
         };
         let [of_small, of_large] =
             [small >> page_shift, large >> (page_shift - GRANULE_SHIFT)].map(|count| count * size_of::<Entry>());
         let dumped = of_small.next_multiple_of(memory::PAGE_SIZE);
         let entries = Mapping::anywhere("page table", dumped + of_large)?;
         memory::include_in_core_files(entries.start() + dumped, of_large, false);
+        let mut zones = [zone(base, small, page_shift), zone(base + small, large, page_shift - GRANULE_SHIFT)];
+        let committed = if settings.always_pre_touch { settings.initial_size >> page_shift << page_shift } else { 0 };
+        if committed > 0 {
+            let start = zones[0].take_vacant(committed).expect("the zone is larger than the heap");
+            zones[0].give_back(start, committed);
+        }
         Ok(Pages {
             base,
             page_shift,
@@ -154,11 +158,11 @@ impl Pages {
             entries,
             epoch: AtomicU64::new(1),
             used: AtomicUsize::new(0),
-            committed: AtomicUsize::new(0),
+            committed: AtomicUsize::new(committed),
             taken: AtomicUsize::new(0),
             allocated: AtomicUsize::new(0),
             inner: Mutex::new(Inner {
-                zones: [zone(base, small, page_shift), zone(base + small, large, page_shift - GRANULE_SHIFT)],
+                zones,
                 allocating: Bump::default(),
                 copying: Bump::default(),
                 newer: Vec::new(),

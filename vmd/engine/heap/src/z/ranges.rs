@@ -39,6 +39,7 @@ impl Ranges {
 /// The addresses for one kind of page. They are handed out in multiples of a unit.
 pub(super) struct Zone {
     unit: usize,
+    pre_touches: bool,
     /// Backed by memory, with old contents.
     cached: Ranges,
     /// Unbacked, and so zero.
@@ -47,10 +48,10 @@ pub(super) struct Zone {
 }
 
 impl Zone {
-    pub fn new(start: Address, bytes: usize, unit: usize) -> Zone {
+    pub fn new(start: Address, bytes: usize, unit: usize, pre_touches: bool) -> Zone {
         memory::include_in_core_files(start, bytes, false);
         let vacant = Ranges(BTreeMap::from([(start, bytes)]));
-        Zone { unit, cached: Ranges::default(), vacant, undumped: start..start + bytes }
+        Zone { unit, pre_touches, cached: Ranges::default(), vacant, undumped: start..start + bytes }
     }
 
     pub fn take_cached(&mut self, bytes: usize) -> Option<Address> {
@@ -64,6 +65,9 @@ impl Zone {
             let more = (start + bytes - reached).next_multiple_of(DUMP_STEP).min(end - reached);
             memory::include_in_core_files(reached, more, true);
             self.undumped.start += more;
+        }
+        if self.pre_touches {
+            memory::pre_touch(start, bytes);
         }
         Some(start)
     }

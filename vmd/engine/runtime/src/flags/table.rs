@@ -41,6 +41,8 @@ declare_flags! {
     COMPACT_STRINGS: bool CompactStrings = true, product;
     /// Ask the kernel to back the heap with huge pages. Off by default under ZGC.
     USE_TRANSPARENT_HUGE_PAGES: bool UseTransparentHugePages = true, product;
+    /// Have the kernel back the heap as soon as it is committed, at start and on growth, and not at its first use.
+    ALWAYS_PRE_TOUCH: bool AlwaysPreTouch = false, product;
 
     // Collection policy.
     /// Collect on one thread: copying in the young generation, mark-compact for the whole heap.
