@@ -1,4 +1,6 @@
+import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
 import java.lang.invoke.VarHandle;
 import java.lang.ref.WeakReference;
 import java.lang.reflect.Array;
@@ -16,6 +18,7 @@ public class CompiledIntrinsics {
     static final VarHandle WORDS = MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.BIG_ENDIAN);
     static final VarHandle NUMBERS = MethodHandles.arrayElementVarHandle(int[].class);
     static final VarHandle REFERENCES = MethodHandles.arrayElementVarHandle(Object[].class);
+    static final MethodHandle[] OF_OBJECT = findHandles();
 
     static long integers(int i) {
         long a = LONGS[i % 10], b = LONGS[i / 10 % 10];
@@ -30,7 +33,8 @@ public class CompiledIntrinsics {
         double a = DOUBLES[i % 9], b = DOUBLES[i / 9 % 9];
         double[] results = {Math.min(a, b), Math.max(a, b), Math.floor(a), Math.ceil(a), Math.rint(a), Math.sqrt(a), a % b,
             Math.fma(a, b, 0.1), Math.max((float) a, (float) b), (float) a % (float) b, (int) a, (long) (float) b, Math.abs(a),
-            a < b ? 1 : a >= b ? 2 : 3, a == b ? 1 : 0, StrictMath.sin(a), StrictMath.pow(a, b), StrictMath.log(a)};
+            a < b ? 1 : a >= b ? 2 : 3, a == b ? 1 : 0, StrictMath.sin(a), StrictMath.pow(a, b), StrictMath.log(a),
+            StrictMath.atan2(a, b), StrictMath.IEEEremainder(a, b), StrictMath.expm1(a), Math.acos(a)};
         return Arrays.hashCode(results);
     }
 
@@ -73,6 +77,8 @@ public class CompiledIntrinsics {
             b != null && type.isAssignableFrom(b.getClass()), b != null && b.getClass() == String.class,
             System.identityHashCode(a) == System.identityHashCode(b), new WeakReference<>(a).refersTo(b)};
         long sum = Arrays.hashCode(facts) + Array.getLength(Array.newInstance(String.class, i & 3));
+        Class<?> late = i < 11_990 ? type : Thread.State.class;
+        sum = sum * 31 + late.getModifiers() + Runnable.class.getModifiers() + String.valueOf(late.getSuperclass()).hashCode();
         try {
             Object[] target = i % 3 == 0 ? new String[2] : new Object[2];
             System.arraycopy(a, 0, target, i % 2, i % 400 == 399 ? -1 : a instanceof Object[] all ? all.length : 1);
@@ -94,9 +100,47 @@ public class CompiledIntrinsics {
         return sum + Arrays.hashCode(numbers) + Arrays.hashCode(references);
     }
 
+    static long matrices(int i) {
+        try {
+            int rows = i < 11_900 ? i % 4 : i % 7 - 2, columns = i < 11_900 ? i / 4 % 5 : i % 1000 == 999 ? 100_000 : i % 5 - 1;
+            byte[][] bytes = new byte[rows][columns];
+            String[][][] texts = new String[columns][rows][];
+            for (int row = 0; row < rows && columns > 0; row++) bytes[row][columns - 1] = (byte) (i + row);
+            return Arrays.deepHashCode(bytes) + 3L * Arrays.deepHashCode(texts) + texts.getClass().getName().length();
+        } catch (NegativeArraySizeException refused) {
+            return refused.getMessage().hashCode();
+        }
+    }
+
+    /** Handles that are no constants, one for each way to find a method. */
+    static long varying(int i) {
+        try {
+            Object receiver = i >= 11_990 && i % 3 == 0 ? null : i / 5 % 2 == 0 ? TEXTS[i % 7] : java.nio.CharBuffer.wrap(TEXTS[i % 7]);
+            return (int) OF_OBJECT[i % 5].invokeExact(receiver);
+        } catch (NullPointerException | ClassCastException refused) {
+            return refused.getClass().getName().length();
+        } catch (Throwable unexpected) {
+            throw new AssertionError(unexpected);
+        }
+    }
+
+    static MethodHandle[] findHandles() {
+        MethodHandles.Lookup lookup = MethodHandles.lookup();
+        MethodType number = MethodType.methodType(int.class), ofObject = number.appendParameterTypes(Object.class);
+        try {
+            MethodHandle[] found = {lookup.findVirtual(Object.class, "hashCode", number),
+                lookup.findVirtual(CharSequence.class, "length", number), lookup.findVirtual(String.class, "length", number),
+                lookup.findStatic(java.util.Objects.class, "hashCode", ofObject), lookup.findVirtual(java.nio.Buffer.class, "limit", number)};
+            return Arrays.stream(found).map(handle -> handle.asType(ofObject)).toArray(MethodHandle[]::new);
+        } catch (ReflectiveOperationException missing) {
+            throw new AssertionError(missing);
+        }
+    }
+
     public static void main(String[] arguments) {
         IntToLongFunction[] groups = {CompiledIntrinsics::integers, CompiledIntrinsics::reals, CompiledIntrinsics::texts,
-            CompiledIntrinsics::orders, CompiledIntrinsics::copies, CompiledIntrinsics::objects, CompiledIntrinsics::handles};
+            CompiledIntrinsics::orders, CompiledIntrinsics::copies, CompiledIntrinsics::objects, CompiledIntrinsics::handles,
+            CompiledIntrinsics::matrices, CompiledIntrinsics::varying};
         for (IntToLongFunction group : groups) {
             long sum = 0;
             for (int i = 0; i < 12_000; i++) sum = sum * 31 + group.applyAsLong(i);

@@ -32,6 +32,10 @@ impl Natives for JdkNatives {
         linking::link(thread, method)
     }
 
+    fn c_function(&self, method: MethodRef) -> Option<*const ()> {
+        linking::c_function(method)
+    }
+
     fn jni_table(&self) -> *const c_void {
         jni::table()
     }

@@ -94,6 +94,12 @@ pub fn bind(method: MethodRef, function: usize) {
     method.native.bind(call, std::ptr::from_ref(target) as usize);
 }
 
+pub fn c_function(method: MethodRef) -> Option<*const ()> {
+    method.native.call()?;
+    // SAFETY: a built-in function has 0 here, and any other one of the targets, which are never freed.
+    unsafe { (method.native.target() as *const Target).as_ref() }.map(|target| target.function as *const ())
+}
+
 fn call(thread: &Thread, arguments: Arguments) -> Result<Value> {
     let method = arguments.method;
     // SAFETY: `bind` pairs this function with a target, and those are never freed.

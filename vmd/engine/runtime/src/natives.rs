@@ -18,6 +18,9 @@ pub trait Natives: Sync {
     /// Finds the code of an unbound native method and [binds](Native::bind) it, or throws.
     fn link(&self, thread: &Thread, method: MethodRef) -> Result<()>;
 
+    /// The library's function that a native method is bound to, if it is.
+    fn c_function(&self, method: MethodRef) -> Option<*const ()>;
+
     fn jni_table(&self) -> *const c_void;
 
     /// The thread has run its last Java code; monitors that it entered through JNI are to be released.

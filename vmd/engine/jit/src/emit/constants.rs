@@ -56,7 +56,7 @@ impl Emitter<'_> {
             return Some(self.object(Some(class_at(address).mirror())));
         }
         // SAFETY: the node would read these four bytes of live metadata when the code runs.
-        (kind == Kind::Int).then(|| self.int(unsafe { ((address + i64::from(offset)) as *const i32).read() }))
+        (kind == Kind::Int).then(|| self.int(unsafe { ((address + i64::from(offset)) as *const i32).read_unaligned() }))
     }
 
     pub(super) fn constant_load(&mut self, access: Access, args: &[Value]) -> Option<Value> {

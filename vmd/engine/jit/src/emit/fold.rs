@@ -42,6 +42,24 @@ impl Emitter<'_> {
         }
     }
 
+    /// Something that is zero exactly when `value` is, and no dearer. That spares `n % 2 == 0` the sign of `n`.
+    pub fn zero_when(&mut self, value: Value) -> Value {
+        let compared = match self.graph[value].args[..] {
+            [left, right]
+                if matches!(self.graph[value].op, Op::Compare(_)) && self.graph.constant(right) == Some(0) =>
+            {
+                left
+            }
+            _ => value,
+        };
+        let remainder =
+            self.graph.args_of(compared, Op::Binary(Binary::Rem)).filter(|_| !self.kind(compared).is_float());
+        match remainder.and_then(|args| Some((args[0], self.graph.constant(args[1])?))) {
+            Some((dividend, by @ 1..)) if by.count_ones() == 1 => self.binary_with(Binary::And, dividend, by - 1),
+            _ => value,
+        }
+    }
+
     fn fold_subtype(&mut self, class: Value, target: Value) -> Option<Value> {
         if class == target {
             return Some(self.int(1));

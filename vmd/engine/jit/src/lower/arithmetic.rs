@@ -116,7 +116,10 @@ impl Lowerer<'_> {
             (Binary::Div, false, Some(divisor)) => self.divide_by(kind, left, divisor),
             (Binary::Rem, false, Some(divisor)) => {
                 let quotient = self.divide_by(kind, left, divisor);
-                let whole = self.out.ins().imul(quotient, right);
+                let whole = match divisor > 0 && divisor.count_ones() == 1 {
+                    true => self.out.ins().ishl_imm_u(quotient, i64::from(divisor.trailing_zeros())),
+                    false => self.out.ins().imul(quotient, right),
+                };
                 self.out.ins().isub(left, whole)
             }
             (_, floating, _) => self.plain_binary(op, floating, left, right),
@@ -169,6 +172,13 @@ impl Lowerer<'_> {
     fn divide_by(&mut self, kind: Kind, dividend: clif::Value, divisor: i64) -> clif::Value {
         let (bits, size) = (i64::from(type_of(kind).bits()), divisor.unsigned_abs());
         let log = i64::from(size.next_power_of_two().trailing_zeros());
+        if size.is_power_of_two() && divisor > 0 {
+            // A shift rounds down, so a negative dividend first gets `divisor - 1` added.
+            let sign = if log == 1 { dividend } else { self.out.ins().sshr_imm_u(dividend, bits - 1) };
+            let bias = self.out.ins().ushr_imm_u(sign, bits - log);
+            let biased = self.out.ins().iadd(dividend, bias);
+            return self.out.ins().sshr_imm_u(biased, log);
+        }
         let reciprocal = self.integer(types::I64, ((1u128 << (bits - 1 + log)) / u128::from(size) + 1) as i64);
         let floor = if kind == Kind::Int {
             let wide = self.out.ins().sextend(types::I64, dividend);

@@ -84,9 +84,25 @@ impl Lowerer<'_> {
         self.out.ins().load(ty, MEMORY, thread, offset as i32)
     }
 
-    fn search_supertypes(&mut self, class: Value, target: Value) -> clif::Value {
+    /// Gives `entry`, or if `test` is not zero, the outcome of a search of all supertypes.
+    fn search_if(
+        &mut self,
+        test: clif::Value,
+        entry: clif::Value,
+        class: Value,
+        target: Value,
+        cold: bool,
+    ) -> clif::Value {
+        let (search, join) = (self.side_exit(test), self.new_block());
+        self.jump(join, &[entry]);
+        let at_hand = std::mem::take(&mut self.at_hand);
+        self.switch_to(search, cold);
         let args = [self.value(class), self.value(target)];
-        self.call_leaf(supertype_or_zero as *const () as usize, &args, Some(types::I32)).expect("it has a result")
+        let found = self.call_leaf(supertype_or_zero as *const () as usize, &args, Some(types::I32));
+        self.jump(join, found.as_slice());
+        self.switch_to(join, self.cold);
+        self.at_hand = at_hand;
+        self.parameter(types::I32)
     }
 
     /// Finds an entry of the class that equals the target exactly if it is a supertype.
@@ -102,15 +118,13 @@ impl Lowerer<'_> {
                     (self.address(class), offset_of!(Class, interface_table) + 4 * interface.interface_slot());
                 let entry = self.out.ins().load(types::I32, MEMORY, record, offset as i32);
                 let is_shared = self.out.ins().icmp_imm_u(IntCC::Equal, entry, i64::from(SHARED_SLOT));
-                let (search, join) = (self.side_exit(is_shared), self.new_block());
-                self.jump(join, &[entry]);
-                self.switch_to(search, true);
-                let found = self.search_supertypes(class, target);
-                self.jump(join, &[found]);
-                self.switch_to(join, self.cold);
-                self.parameter(types::I32)
+                self.search_if(is_shared, entry, class, target, true)
             }
-            _ => self.search_supertypes(class, target),
+            _ => {
+                let (own, wanted) = (self.value(class), self.value(target));
+                let differs = self.out.ins().icmp(IntCC::NotEqual, own, wanted);
+                self.search_if(differs, own, class, target, self.cold)
+            }
         };
         let target = self.value(target);
         self.supertype_entries.insert(test, (entry, target));

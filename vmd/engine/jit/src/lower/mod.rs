@@ -13,6 +13,7 @@ mod liveness;
 mod memory;
 mod placement;
 mod sites;
+mod unroll;
 mod vector;
 
 use crate::ir::*;
@@ -155,12 +156,7 @@ impl<'a> Lowerer<'a> {
         let graph = self.graph;
         for (block, data) in &graph.blocks {
             self.enter(block);
-            for &value in &data.nodes {
-                self.set_origin(graph[value].origin);
-                if let Some(result) = self.node(value) {
-                    self.define(value, result);
-                }
-            }
+            data.nodes.iter().for_each(|&value| self.lower_node(value));
             self.set_origin(data.end_origin);
             self.leave(&data.end);
         }
@@ -170,6 +166,13 @@ impl<'a> Lowerer<'a> {
     fn set_origin(&mut self, origin: Origin) {
         self.origin = origin;
         self.out.set_srcloc(Label::Origin(origin).into());
+    }
+
+    fn lower_node(&mut self, value: Value) {
+        self.set_origin(self.graph[value].origin);
+        if let Some(result) = self.node(value) {
+            self.define(value, result);
+        }
     }
 
     fn define(&mut self, value: Value, result: clif::Value) {
@@ -274,13 +277,14 @@ impl<'a> Lowerer<'a> {
             }
             End::Jump(next) => {
                 let mut args: Values = self.graph.phi_inputs(self.block, next).map(|input| self.value(input)).collect();
-                if next > self.block {
-                    self.vectorize(next, &mut args);
-                }
+                let may_unroll = next > self.block && !self.vectorize(next, &mut args);
                 if self.graph[next].predecessors.len() > 1 {
                     args.extend_from_slice(&self.inherited[next]);
                 } else {
                     self.handed_on[next] = self.at_hand.clone();
+                }
+                if may_unroll {
+                    self.unroll(next, &mut args);
                 }
                 let target = self.target(next);
                 self.jump(target, &args);

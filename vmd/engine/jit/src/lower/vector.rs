@@ -151,8 +151,11 @@ type Vectors = FxHashMap<Value, clif::Value>;
 
 impl Lowerer<'_> {
     /// Runs most of the loop at `header`, if it is simple enough, and advances the `initial` values of its phis.
-    pub(super) fn vectorize(&mut self, header: Block, initial: &mut [clif::Value]) {
-        let Some(plan) = self.loops.headed_by(header).and_then(|found| Plan::of(self.graph, found)) else { return };
+    /// Gives whether it did.
+    pub(super) fn vectorize(&mut self, header: Block, initial: &mut [clif::Value]) -> bool {
+        let Some(plan) = self.loops.headed_by(header).and_then(|found| Plan::of(self.graph, found)) else {
+            return false;
+        };
         let (graph, step) = (self.graph, i64::from((UNROLLING * VECTOR_BYTES) >> plan.shift));
         let counter_at = plan.header.phis.iter().position(|&phi| phi == plan.counter).expect("the counter is a phi");
         let mut vectors = Vectors::default();
@@ -208,6 +211,7 @@ impl Lowerer<'_> {
                 initial[at] = self.out.ins().iadd(initial[at], part);
             }
         }
+        true
     }
 
     /// `skipped` is how many bytes earlier copies of the body have dealt with.

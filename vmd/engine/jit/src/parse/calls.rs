@@ -1,5 +1,6 @@
 //! Calls: finds the target where types, the class hierarchy, the profile or constant method handles tell it.
 
+use super::objects::field_access;
 use super::{Outcome, Parser, declared_type};
 use crate::Result;
 use crate::assumptions::{Assumption, unique_target};
@@ -9,9 +10,9 @@ use vmd_classfile::opcode::*;
 use vmd_classfile::{access, descriptor};
 use vmd_runtime::classes::{Linker, NO_VTABLE_INDEX, VTABLE_OFFSET};
 use vmd_runtime::compiled::Reason;
-use vmd_runtime::jdk::invoke;
 use vmd_runtime::jdk::reference::REGISTER_FINALIZER;
-use vmd_runtime::{Class, ClassRef, MethodRef, linking, metaspace};
+use vmd_runtime::jdk::{KnownField, invoke};
+use vmd_runtime::{Class, ClassRef, Method, MethodRef, linking, metaspace};
 
 /// How a call finds the method to run.
 #[derive(Clone, Copy)]
@@ -144,6 +145,9 @@ impl Parser<'_> {
             }
             return self.call(target, args);
         }
+        if let Some(linker) = method.linker.filter(|_| self.may_guess(Reason::Intrinsic)) {
+            return self.link_while_running(linker, method, args);
+        }
         if method.is_constructor() && method.class.super_class.is_none() {
             return self.construct_object(args[0]);
         }
@@ -200,6 +204,50 @@ impl Parser<'_> {
         let is_selected = matches!(linker, Linker::LinkToVirtual | Linker::LinkToInterface);
         let callee = if is_selected { Target::Selected(target, target.class) } else { Target::Exact(target) };
         (kinds_agree && Kind::of(target.return_type) == Kind::of(method.return_type)).then_some((callee, args))
+    }
+
+    /// Loads a field that the runtime would throw for if it were null.
+    fn load_present(&mut self, object: Value, field: &KnownField) -> Value {
+        let value = self.out.op(Op::Load(field_access(field.get())), Kind::Ref, &[object]);
+        self.guard_present(value);
+        value
+    }
+
+    fn guard_present(&mut self, value: Value) {
+        let is_present = self.out.compare_with(value, Relation::Ne, 0);
+        self.guard(is_present, Reason::Intrinsic);
+    }
+
+    /// A linker's work, for a handle or member that is no constant.
+    fn link_while_running(&mut self, linker: Linker, method: MethodRef, args: &[Value]) -> Result<Vec<Outcome>> {
+        let (member, args) = if linker == Linker::InvokeBasic {
+            let form = self.load_present(args[0], &invoke::FORM);
+            (self.load_present(form, &invoke::FORM_ENTRY), args)
+        } else {
+            let (&member, passed) = args.split_last().expect("a linker takes a member");
+            self.guard_present(member);
+            (member, passed)
+        };
+        if !matches!(linker, Linker::InvokeBasic | Linker::LinkToStatic) {
+            self.guard_present(args[0]);
+        }
+        let target = self.out.op(Op::Load(field_access(invoke::MEMBER_TARGET.get())), Kind::Int, &[member]);
+        if !matches!(linker, Linker::LinkToVirtual | Linker::LinkToInterface) {
+            return Ok(self.emit_call(Callee::Method, target, method, args)?.into_iter().collect());
+        }
+        const INDEX: usize = offset_of!(Method, vtable_index);
+        let word = self.out.op(Op::Metadata(INDEX as u32), Kind::Int, &[target]);
+        let index = self.out.unary(Unary::ToChar, Kind::Int, word);
+        let is_in_vtable = self.out.compare_with(index, Relation::Ne, NO_VTABLE_INDEX.into());
+        let [listed, unlisted] = self.out.branch(is_in_vtable, if linker == Linker::LinkToVirtual { 0.9 } else { 0.1 });
+        let virtually = self.on_path(listed, |this| {
+            let (class, offset) = (this.class_of(args[0]), this.out.binary_with(Binary::Shl, index, 2));
+            let slot = this.out.binary(Binary::Add, class, offset);
+            let callee = this.out.op(Op::Metadata(VTABLE_OFFSET as u32), Kind::Int, &[slot]);
+            this.emit_call(Callee::Method, callee, method, args)
+        })?;
+        self.out.resume(unlisted);
+        Ok(virtually.into_iter().chain(self.emit_call(Callee::Interface, target, method, args)?).collect())
     }
 
     fn method_constant(&mut self, method: MethodRef) -> Value {

@@ -126,7 +126,10 @@ impl Parser<'_> {
             [Relation::Eq, Relation::Ne, Relation::Lt, Relation::Ge, Relation::Gt, Relation::Le];
         let relation = RELATIONS[usize::from(if opcode >= IFNULL { opcode - IFNULL } else { opcode - IFEQ }) % 6];
         if !matches!(opcode, IF_ICMPEQ..=IF_ACMPNE) {
-            let value = self.pop();
+            let mut value = self.pop();
+            if matches!(relation, Relation::Eq | Relation::Ne) {
+                value = self.out.zero_when(value);
+            }
             return self.out.compare_with(value, relation, 0);
         }
         let [left, right] = self.pop_many();

@@ -99,7 +99,11 @@ impl Parser<'_> {
                     let mut operands: Args = (0..instruction.bytes[3]).map(|_| self.pop()).collect();
                     operands.push(self.out.class(class));
                     operands.reverse();
-                    self.allocation(Op::Runtime(Request::NewArray), class, &operands)
+                    let mut outcomes =
+                        if operands.len() == 3 { self.try_new_matrix(class, &operands) } else { Vec::new() };
+                    let made = self.allocation(Op::Runtime(Request::NewArray), class, &operands);
+                    outcomes.extend(self.outcome(made));
+                    self.join(outcomes).unwrap_or(made)
                 })
             }
             MONITORENTER => {

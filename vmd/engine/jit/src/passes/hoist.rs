@@ -214,16 +214,39 @@ impl Hoister<'_> {
         if rising { (first, last) } else { (last, first) }
     }
 
-    /// The invariant terms that `index` adds to `counter`, if it is such a sum.
-    fn offsets(&self, index: Value, counter: Value) -> Option<Args> {
+    /// The nodes that lead from `counter` to `index`, each with one invariant operand, if the result is linear.
+    fn derivation(&self, index: Value, counter: Value) -> Option<Args> {
         if index == counter {
             return Some(Args::new());
         }
-        let &[left, right] = self.graph.args_of(index, Op::Binary(Binary::Add))? else { return None };
+        let (Op::Binary(op), &[left, right]) = (self.graph[index].op, &self.graph[index].args[..]) else { return None };
         let (moving, fixed) = if self.is_invariant(right) { (left, right) } else { (right, left) };
-        let mut terms = self.offsets(moving, counter).filter(|_| self.is_invariant(fixed))?;
-        terms.push(fixed);
-        Some(terms)
+        // Only the counter itself is scaled, so that 64 bits hold the result.
+        let is_linear = match op {
+            Binary::Add | Binary::Sub => true,
+            Binary::Mul => moving == counter,
+            Binary::Shl => left == counter && self.graph.constant(right).is_some_and(|count| (0..31).contains(&count)),
+            _ => false,
+        };
+        let mut steps = (is_linear && self.is_invariant(fixed)).then(|| self.derivation(moving, counter))??;
+        steps.push(index);
+        Some(steps)
+    }
+
+    /// Takes the least and greatest value through one step of a derivation.
+    fn follow(&mut self, step: Value, (low, high): (Value, Value)) -> (Value, Value) {
+        let (op, left, right) = (self.graph[step].op, self.graph[step].args[0], self.graph[step].args[1]);
+        if op == Op::Binary(Binary::Sub) && self.is_invariant(left) {
+            let from = self.widened(left);
+            return [high, low].map(|end| self.add(op, Kind::Long, &[from, end])).into();
+        }
+        let fixed = if self.is_invariant(right) { right } else { left };
+        let fixed = if op == Op::Binary(Binary::Shl) { fixed } else { self.widened(fixed) };
+        if op == Op::Binary(Binary::Mul) {
+            let zero = self.long(0);
+            self.require(Condition::new(fixed, Relation::Ge, zero));
+        }
+        [low, high].map(|end| self.add(op, Kind::Long, &[end, fixed])).into()
     }
 
     /// Replaces a guard that bounds a counter by a check of its extremes before the loop.
@@ -239,16 +262,11 @@ impl Hoister<'_> {
         }
         let usable = |counter: &Counter| self.graph.dominates(counter.body, block) && self.is_invariant(counter.step);
         let mut counters = self.counters.iter().enumerate().filter(|(_, counter)| usable(counter));
-        let Some((at, terms)) = counters.find_map(|(at, counter)| Some((at, self.offsets(bound.left, counter.phi)?)))
-        else {
-            return false;
-        };
-        let (mut low, mut high) = self.counters[at].range.unwrap_or_else(|| self.range(self.counters[at]));
-        self.counters[at].range = Some((low, high));
-        for term in terms {
-            let term = self.widened(term);
-            (low, high) = (self.sum(low, term), self.sum(high, term));
-        }
+        let derived = counters.find_map(|(at, counter)| Some((at, self.derivation(bound.left, counter.phi)?)));
+        let Some((at, steps)) = derived else { return false };
+        let range = self.counters[at].range.unwrap_or_else(|| self.range(self.counters[at]));
+        self.counters[at].range = Some(range);
+        let (low, high) = steps.into_iter().fold(range, |range, step| self.follow(step, range));
         let limit = self.widened(bound.right);
         let (floor, ceiling) = match relation {
             Relation::Below => (self.long(0), limit),

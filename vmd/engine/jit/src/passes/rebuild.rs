@@ -8,6 +8,8 @@ use cranelift_codegen::entity::SecondaryMap;
 
 /// A branch that goes each way at least this often is cheaper as a select than mispredicted.
 const UNPREDICTABLE: f32 = 0.15;
+/// Both ways of such a branch may have this much work between them.
+const MAX_SPECULATED_NODES: usize = 4;
 
 /// A way into a block.
 struct Edge {
@@ -247,16 +249,20 @@ impl Rebuilder<'_> {
         }
         let is_cheap = |&value: &Value| {
             use Binary::*;
-            matches!(
-                old[value].op,
-                Op::Binary(Add | Sub | And | Or | Xor | Shl | Shr | Ushr) | Op::Unary(Unary::Negate)
-            )
+            let node = &old[value];
+            match node.op {
+                _ if node.kind.is_float() => false,
+                Op::Binary(Div) => old.constant(node.args[1]).is_some_and(|by| by > 0 && by.count_ones() == 1),
+                Op::Binary(op) => op != Rem,
+                Op::Unary(op) => op == Unary::Negate || op == Unary::Convert && !old[node.args[0]].kind.is_float(),
+                op => matches!(op, Op::Select(_)) && !old[node.args[0]].kind.is_float(),
+            }
         };
         let work: Args = arms.iter().flat_map(|&arm| &old[arm].nodes).copied().collect();
         let pairs = || old.phi_inputs(arms[0], join).zip(old.phi_inputs(arms[1], join));
         let choices: Args = pairs().filter(|(yes, no)| yes != no).flat_map(|(yes, no)| [yes, no]).collect();
         let predictable = likelihood.min(1.0 - likelihood) < UNPREDICTABLE;
-        if work.len() > 2
+        if work.len() > MAX_SPECULATED_NODES
             || choices.len() > 4
             || !work.iter().all(is_cheap)
             || choices.iter().any(|&value| !matches!(old[value].kind, Kind::Int | Kind::Long))

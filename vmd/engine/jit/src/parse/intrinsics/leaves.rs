@@ -37,6 +37,23 @@ pub extern "C" fn new_array(component: Option<ObjRef>, length: i32) -> Option<Ob
     Some(unsafe { ObjRef::initialize_array(memory, shape, length) })
 }
 
+pub extern "C" fn new_matrix(class: u32, rows: i32, columns: i32) -> Option<ObjRef> {
+    let (class, rows, columns) = (class_at(class.into()), usize::try_from(rows).ok()?, usize::try_from(columns).ok()?);
+    let row_shape = &class.component?.shape;
+    let (first_row, row_bytes) = (class.shape.array_size(rows), row_shape.array_size(columns));
+    let bytes = rows.checked_mul(row_bytes).filter(|&bytes| bytes <= i32::MAX as usize)? + first_row;
+    let memory = Thread::current().allocate_quickly(bytes)?;
+    // SAFETY: the memory is new, and has the size of all the arrays.
+    unsafe {
+        let matrix = ObjRef::initialize_array(memory, &class.shape, rows);
+        for index in 0..rows {
+            let row = ObjRef::initialize_array(memory + (first_row + index * row_bytes), row_shape, columns);
+            access::store_element(matrix, index, Some(row));
+        }
+        Some(matrix)
+    }
+}
+
 /// The index of the first element that differs, or else the complement of how many were left unchecked.
 ///
 /// # Safety
@@ -74,8 +91,14 @@ fn first_difference(one: &[u8], other: &[u8]) -> Option<usize> {
     in_words.or_else(|| one[at..].iter().zip(&other[at..]).position(|(one, other)| one != other).map(|rest| at + rest))
 }
 
-pub extern "C" fn is_interface(class: u32) -> i32 {
-    class_at(class.into()).is_interface().into()
+pub extern "C" fn superclass(class: u32) -> Option<ObjRef> {
+    let class = class_at(class.into());
+    // SAFETY: compiled code takes the reference over before its next safepoint.
+    class.super_class.filter(|_| !class.is_interface()).map(|parent| unsafe { parent.mirror().raw() })
+}
+
+pub extern "C" fn known_modifiers(class: u32) -> i32 {
+    class_at(class.into()).modifiers.get().copied().unwrap_or(REFUSED)
 }
 
 pub extern "C" fn is_primitive(class: u32) -> i32 {

@@ -19,7 +19,7 @@ use vmd_heap::access::{BarrierKind, barrier_kind};
 use vmd_heap::layout::{HASH_SHIFT, HASH_WORD_OFFSET};
 use vmd_runtime::compiled::Reason;
 use vmd_runtime::threads::offsets;
-use vmd_runtime::{Class, ClassRef, Field, MethodRef, jdk};
+use vmd_runtime::{Class, ClassRef, Field, MethodRef, jdk, vm};
 
 impl Parser<'_> {
     /// The outcomes that need no call. The current path stays open for the cases that do.
@@ -27,9 +27,11 @@ impl Parser<'_> {
         let result = match (method.class.name.strip_prefix(b"java/lang/"), method.name) {
             _ if !method.class.loader.is_boot() => None,
             (Some(b"Class"), b"isInstance") => return self.is_instance_intrinsic(args[0], args[1]),
+            (Some(b"Class"), b"getModifiers") => return self.modifiers_intrinsic(args[0]),
             (Some(b"Object"), b"clone") => return self.clone_intrinsic(args[0]),
             (Some(b"reflect/Array"), b"newArray") => return self.new_array_intrinsic(args[0], args[1]),
             (Some(b"Math"), _) if method.compilation.is_built_in.load(Relaxed) => Some(self.built_in(method, args)),
+            (Some(b"StrictMath"), name) if method.is(access::NATIVE) && name != b"sqrt" => self.strict(method, args),
             (Some(class @ (b"Math" | b"StrictMath" | b"Integer" | b"Long" | b"Float" | b"Double")), _) => {
                 self.number_intrinsic(class, method, args)
             }
@@ -52,6 +54,13 @@ impl Parser<'_> {
         bits.extend(args.iter().map(|&arg| self.out.unary(Unary::Reinterpret, Kind::Long, arg)));
         let result = self.leaf(method.entry.load(Relaxed) as *const (), false, Kind::Long, &bits);
         self.out.unary(Unary::Reinterpret, Kind::Double, result)
+    }
+
+    /// These C functions only compute, and use neither their environment nor their class.
+    fn strict(&mut self, method: MethodRef, args: &[Value]) -> Option<Value> {
+        let (function, unused) = (vm().natives.c_function(method)?, self.out.long(0));
+        let args: Args = [unused, unused].into_iter().chain(args.iter().copied()).collect();
+        Some(self.leaf(function, false, Kind::Double, &args))
     }
 
     /// Known if the caller-sensitive method is inlined in an ordinary one.
@@ -84,11 +93,16 @@ impl Parser<'_> {
             .out
             .emit(Node::new(Op::Leaf(Leaf { address: function as usize, writes: false }), Kind::Ref, args).typed(ty));
         let succeeded = self.out.compare_with(made, Relation::Ne, 0);
-        let [yes, no] = self.out.branch(succeeded, 0.999);
-        self.out.resume(yes);
-        let outcome = self.outcome(made);
-        self.out.resume(no);
-        outcome.into_iter().collect()
+        self.leave_with(made, succeeded)
+    }
+
+    /// Two dimensions, where they fit in the thread's buffer. `operands` are the class and the lengths.
+    pub(super) fn try_new_matrix(&mut self, class: ClassRef, operands: &[Value]) -> Vec<Outcome> {
+        self.try_allocating(
+            leaves::new_matrix as *const (),
+            RefType { non_null: false, ..RefType::exactly(class) },
+            operands,
+        )
     }
 
     fn new_array_intrinsic(&mut self, mirror: Value, length: Value) -> Vec<Outcome> {
@@ -212,16 +226,45 @@ impl Parser<'_> {
                 let is_array = self.out.compare_with(component, Relation::Ne, 0);
                 self.out.boolean(is_array)
             }
-            (b"isInterface", Some(class)) => self.out.int(class.is_interface().into()),
+            (b"isInterface", _) => {
+                let class = self.class_behind(args[0]);
+                let flags = self.out.op(Op::Metadata(offset_of!(Class, access) as u32), Kind::Int, &[class]);
+                let flag = self.out.binary_with(Binary::And, flags, access::INTERFACE.into());
+                let is_interface = self.out.compare_with(flag, Relation::Ne, 0);
+                self.out.boolean(is_interface)
+            }
             (b"isPrimitive", Some(class)) => self.out.int(class.primitive.is_some().into()),
-            (b"isInterface", None) => self.class_query(leaves::is_interface as *const (), args[0]),
-            (b"isPrimitive", None) => self.class_query(leaves::is_primitive as *const (), args[0]),
+            (b"isPrimitive", None) => self.class_query(leaves::is_primitive as *const (), Kind::Int, args[0]),
+            (b"getSuperclass", _) => {
+                let mirror = self.class_query(leaves::superclass as *const (), Kind::Ref, args[0]);
+                self.out.assume(mirror, RefType::declared(jdk::CLASS.get()));
+                mirror
+            }
             _ => return None,
         })
     }
 
-    fn class_query(&mut self, function: *const (), mirror: Value) -> Value {
+    /// The first call for each class is left to the native method, which works them out.
+    fn modifiers_intrinsic(&mut self, mirror: Value) -> Vec<Outcome> {
+        let modifiers = match self.known_class(mirror).and_then(|class| class.modifiers.get()) {
+            Some(&known) => self.out.int(known),
+            None => self.class_query(leaves::known_modifiers as *const (), Kind::Int, mirror),
+        };
+        let is_known = self.out.compare_with(modifiers, Relation::Ne, leaves::REFUSED.into());
+        self.leave_with(modifiers, is_known)
+    }
+
+    /// An outcome for when the condition holds, as it nearly always does.
+    fn leave_with(&mut self, result: Value, condition: Condition) -> Vec<Outcome> {
+        let [yes, no] = self.out.branch(condition, 0.999);
+        self.out.resume(yes);
+        let outcome = self.outcome(result);
+        self.out.resume(no);
+        outcome.into_iter().collect()
+    }
+
+    fn class_query(&mut self, function: *const (), kind: Kind, mirror: Value) -> Value {
         let class = self.class_behind(mirror);
-        self.leaf(function, false, Kind::Int, &[class])
+        self.leaf(function, false, kind, &[class])
     }
 }
