@@ -45,6 +45,24 @@ public class CompiledExceptions {
         }
     }
 
+    /** Some handlers ignore their exception, and the others must still get all of it. */
+    static int ignored(int kind, int i) {
+        try {
+            try {
+                return fault(kind, i);
+            } catch (NullPointerException | ClassCastException unused) {
+                return -1;
+            } catch (ArithmeticException used) {
+                return used.getStackTrace().length + used.getMessage().length();
+            }
+        } catch (IndexOutOfBoundsException unused) {
+            return -2;
+        } catch (ArrayStoreException usedLate) {
+            if (finallies++ == HOT) throw usedLate;
+            return -3;
+        }
+    }
+
     static String outcome(IntUnaryOperator call, int i) {
         try {
             return String.valueOf(call.applyAsInt(i));
@@ -71,6 +89,11 @@ public class CompiledExceptions {
             }
         }
         System.out.println(finallies + " " + Thread.holdsLock(LOCK) + " " + Thread.holdsLock(CompiledExceptions.class));
+        for (int kind = 0; kind < 5; kind++) {
+            int chosen = kind, hash = finallies = 0;
+            for (int i = 0; i < 3 * HOT; i++) hash = hash * 31 + outcome(at -> ignored(chosen, at), i % 2 - 1).hashCode();
+            System.out.println(hash);
+        }
         long sum = 0;
         for (int round = 0; round < 4; round++) {
             for (int i = 0; i < HOT / 10; i++) sum += recurse(i, 1.5, 2, LOCK, 1L << 40, 3.5f, 10);

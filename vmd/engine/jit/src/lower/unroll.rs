@@ -111,6 +111,11 @@ impl Lowerer<'_> {
             self.blocks[header] = Some(start);
             self.enter(header);
             let afresh = Values::from_slice(self.out.func.dfg.block_params(start));
+            // Instruction selection would otherwise merge the steps of two copies, and do worse.
+            let graph = self.graph;
+            for &phi in graph[header].phis.iter().filter(|&&phi| graph[phi].kind == Kind::Int && copy > 0) {
+                self.values[phi] = self.values[phi].map(|number| self.cast(types::I32, number));
+            }
             let mut ways_out = Vec::new();
             if let Some((count, bound)) = bound.filter(|_| copy == 0) {
                 let counter = self.out.ins().sextend(types::I64, afresh[count.counter]);

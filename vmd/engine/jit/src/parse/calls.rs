@@ -259,6 +259,7 @@ impl Parser<'_> {
         if self.out.is_dead() {
             return Ok(None);
         }
+        self.passed_on.extend(args.iter().copied());
         let args: Args = [callee].into_iter().chain(args.iter().copied()).collect();
         let ty = declared_type(method.class, descriptor::return_descriptor(method.descriptor));
         let call = Node::new(Op::Call(kind), Kind::of(method.return_type), &args).typed(ty).at(self.state_during());

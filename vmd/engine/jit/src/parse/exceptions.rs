@@ -8,7 +8,9 @@ use crate::Result;
 use crate::ir::*;
 use crate::profile::Profile;
 use vmd_classfile::access;
+use vmd_classfile::opcode::{ASTORE, Instruction, POP};
 use vmd_runtime::compiled::{Fault, Reason, Request};
+use vmd_runtime::{ClassRef, java, vm};
 
 impl Parser<'_> {
     /// Throws unless the condition holds.
@@ -26,6 +28,9 @@ impl Parser<'_> {
         } else {
             let [passes, fails] = self.out.branch(condition, 0.999);
             self.on_path(fails, |this| {
+                if let Some(blank) = this.discarded_class(fault).and_then(|class| this.new_instance(class)) {
+                    return this.dispatch(blank);
+                }
                 let raise = Node::new(Op::Runtime(Request::Raise(fault)), Kind::Void, operands).at(this.state_during());
                 this.effect(raise);
                 this.compile_handler()?;
@@ -35,6 +40,33 @@ impl Parser<'_> {
             self.out.resume(passes);
         }
         Ok(())
+    }
+
+    /// The class of the fault's exception, if its handler is in this code and never looks at it. Such an exception
+    /// needs no message and no trace, and escape analysis then usually removes it.
+    fn discarded_class(&self, fault: Fault) -> Option<ClassRef> {
+        let name = match fault {
+            Fault::Null => java::NULL_POINTER,
+            Fault::DivisionByZero => java::ARITHMETIC,
+            Fault::Bounds => java::ARRAY_INDEX_OUT_OF_BOUNDS,
+            Fault::Cast => java::CLASS_CAST,
+            Fault::ArrayStore => java::ARRAY_STORE,
+        };
+        let class = vm().boot_loader.find_loaded(name.as_bytes())?;
+        for scope in [&self.scope].into_iter().chain(self.callers.iter().rev()) {
+            for handler in scope.flow.code.handlers.into_iter().filter(|handler| handler.covers(scope.bci)) {
+                if handler.catch_type == 0 || class.is_subtype_of(scope.method.file.resolved_class(handler.catch_type)?)
+                {
+                    let first = Instruction::at(scope.flow.code.bytes, handler.handler.into())?;
+                    let is_discarded = match first.local() {
+                        Some((ASTORE, local)) => !scope.flow.live_locals(first.next_bci()).contains(local.into()),
+                        _ => first.opcode == POP,
+                    };
+                    return is_discarded.then_some(class);
+                }
+            }
+        }
+        None
     }
 
     pub(super) fn check_not_null(&mut self, object: Value) -> Result<()> {

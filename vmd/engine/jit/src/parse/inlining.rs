@@ -13,6 +13,8 @@ use vmd_runtime::MethodRef;
 const TRIVIAL_SIZE: usize = 12;
 const SMALL_SIZE: usize = 35;
 const HOT_SIZE: usize = 325;
+/// A method up to this size is inlined to keep a new object from escaping.
+const KEEPING_SIZE: usize = 100;
 /// Runs per call of the compiled method from which a site is warm, and from which it is hot.
 const WARM: f32 = 0.02;
 const HOT: f32 = 0.2;
@@ -34,7 +36,8 @@ fn is_forced(method: MethodRef) -> bool {
 impl Parser<'_> {
     /// Whether a call of exactly `method` would do better than an indirect one.
     pub(super) fn is_worth_knowing(&mut self, method: MethodRef) -> bool {
-        method.is(access::NATIVE) || self.version_to_inline(method).is_some_and(|version| self.wants_inlined(version))
+        method.is(access::NATIVE)
+            || self.version_to_inline(method).is_some_and(|version| self.wants_inlined(version, &[]))
     }
 
     /// `None` while the method is probed, since every call of it must then be seen.
@@ -46,7 +49,7 @@ impl Parser<'_> {
         (!method.is_probed()).then(|| method.current())
     }
 
-    fn wants_inlined(&mut self, method: MethodRef) -> bool {
+    fn wants_inlined(&mut self, method: MethodRef, args: &[Value]) -> bool {
         let Some(body) = method.existing_body().filter(|_| !method.is_dont_inline()) else { return false };
         let (size, frequency, nodes) = (body.code.bytes.len(), self.out.frequency(), self.out.graph.nodes.len());
         let scopes = || self.callers.iter().chain([&self.scope]);
@@ -64,6 +67,9 @@ impl Parser<'_> {
             ..=SMALL_SIZE => frequency >= WARM && nodes < NODE_BUDGETS[1] && machine_bytes < 2 * HOT_MACHINE_BYTES,
             _ => size <= HOT_SIZE && frequency >= HOT && nodes < NODE_BUDGETS[0] && machine_bytes < HOT_MACHINE_BYTES,
         };
+        // One call, however rare, would keep an object from being removed with all its locks and stores.
+        let is_removable = |&arg: &Value| matches!(self.out.graph[arg].op, Op::New(_)) && !self.passed_on.contains(arg);
+        let pays = pays || size <= KEEPING_SIZE && nodes < NODE_BUDGETS[0] && args.iter().any(is_removable);
         let is_affordable = self.task.is_thorough || size <= SMALL_SIZE && nodes < MODEST_BUDGET;
         self.held_back |= pays && !is_affordable;
         pays && is_affordable
@@ -81,7 +87,7 @@ impl Parser<'_> {
         if is_forced(method) || method.class.super_class.is_none() {
             method.body();
         }
-        if !self.wants_inlined(method)
+        if !self.wants_inlined(method, args)
             || self.out.graph.inlinings.len() == crate::lower::MAX_INLININGS
             || policy::has_flag(method, policy::FAILED)
             || policy::must_be_interpreted(method)

@@ -18,6 +18,7 @@ use crate::assumptions::Assumption;
 use crate::emit::{Constants, Emitter, Path};
 use crate::ir::*;
 use crate::{Bailout, Result, Task};
+use cranelift_codegen::entity::EntitySet;
 use flow::Flow;
 use rustc_hash::FxHashMap;
 use states::Checkpoint;
@@ -95,6 +96,8 @@ struct Parser<'a> {
     probed_callees: Vec<MethodRef>,
     flows: FxHashMap<MethodRef, Option<Rc<Flow>>>,
     held_back: bool,
+    /// What has been passed to a call that is not inlined.
+    passed_on: EntitySet<Value>,
 }
 
 pub struct Parsed {
@@ -116,10 +119,21 @@ impl Parsed {
 pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<Parsed> {
     let (method, entry) = (task.unit.method, task.unit.loop_bci.map_or(0, usize::from));
     let flow = Flow::of(method.body().ok_or(Bailout("no bytecode"))?.code)?;
-    let (callers, checkpoint, assumptions, probed_callees, flows, held_back) = Default::default();
+    let (callers, checkpoint, assumptions, probed_callees, flows, held_back, passed_on) = Default::default();
     let (out, scope) = (Emitter::new(constants), Scope::new(method, Rc::new(flow)));
-    let mut parser =
-        Parser { thread, task, out, scope, callers, checkpoint, assumptions, probed_callees, flows, held_back };
+    let mut parser = Parser {
+        thread,
+        task,
+        out,
+        scope,
+        callers,
+        checkpoint,
+        assumptions,
+        probed_callees,
+        flows,
+        held_back,
+        passed_on,
+    };
     if task.unit.loop_bci.is_some() {
         parser.take_interpreter_frame(entry)?;
     } else {
