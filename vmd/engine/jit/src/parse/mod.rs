@@ -10,6 +10,7 @@ mod exceptions;
 mod flow;
 mod inlining;
 mod intrinsics;
+mod linkers;
 mod objects;
 mod states;
 mod type_tests;

@@ -2,6 +2,7 @@
 //!
 //! Each function here gives `None` before it has changed anything, if the call must be made after all.
 
+mod classes;
 mod kernels;
 mod leaves;
 mod library;
@@ -11,7 +12,6 @@ mod numbers;
 use super::objects::field_access;
 use super::{Outcome, Parser};
 use crate::ir::*;
-use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 use vmd_classfile::{BasicType, access};
 use vmd_heap::Shape;
@@ -85,6 +85,15 @@ impl Parser<'_> {
         self.out.assume(boxed, RefType::exactly(method.class));
         self.out.assume_field(boxed, field_access(field), args[0]);
         self.outcome(boxed).into_iter().collect()
+    }
+
+    /// An outcome for when the condition holds, as it nearly always does.
+    fn leave_with(&mut self, result: Value, condition: Condition) -> Vec<Outcome> {
+        let [yes, no] = self.out.branch(condition, 0.999);
+        self.out.resume(yes);
+        let outcome = self.outcome(result);
+        self.out.resume(no);
+        outcome.into_iter().collect()
     }
 
     /// The outcome of a function that allocates from the thread's buffer, or gives null.
@@ -185,86 +194,5 @@ impl Parser<'_> {
     fn clone_intrinsic(&mut self, object: Value) -> Vec<Outcome> {
         let ty = RefType { non_null: false, stable_dimensions: 0, ..self.out.type_of(object) };
         self.try_allocating(leaves::clone as *const (), ty, &[object])
-    }
-
-    fn known_class(&self, mirror: Value) -> Option<ClassRef> {
-        self.out.known_object(mirror).filter(|object| object.class() == jdk::CLASS.get()).map(Class::of_mirror)
-    }
-
-    /// The address of the class behind a mirror that is not null.
-    fn class_behind(&mut self, mirror: Value) -> Value {
-        if let Some(args) = self.out.graph.args_of(mirror, Op::Metadata(Shape::MIRROR_OFFSET as u32)) {
-            return args[0];
-        }
-        let access = Access { constancy: Constancy::Final, ..field_access(jdk::mirror::RECORD.get()) };
-        self.out.op(Op::Load(access), Kind::Int, &[mirror])
-    }
-
-    fn is_instance_intrinsic(&mut self, mirror: Value, object: Value) -> Vec<Outcome> {
-        let (target, no) = (self.class_behind(mirror), self.out.int(0));
-        let mut outcomes = self.split_null(object, true, no);
-        let class = self.class_of(object);
-        let passes = self.subtype_condition(class, target);
-        let result = self.out.boolean(passes);
-        outcomes.extend(self.outcome(result));
-        outcomes
-    }
-
-    fn class_intrinsic(&mut self, method: MethodRef, args: &[Value]) -> Option<Value> {
-        let known = args.first().and_then(|&mirror| self.known_class(mirror));
-        Some(match (method.name, known) {
-            (b"isAssignableFrom", _) if self.may_guess(Reason::Intrinsic) => {
-                let is_given = self.out.compare_with(args[1], Relation::Ne, 0);
-                self.guard(is_given, Reason::Intrinsic);
-                let (target, class) = (self.class_behind(args[0]), self.class_behind(args[1]));
-                let passes = self.subtype_condition(class, target);
-                self.out.boolean(passes)
-            }
-            (b"isArray", _) => {
-                let class = self.class_behind(args[0]);
-                let component = self.out.op(Op::Metadata(offset_of!(Class, component) as u32), Kind::Int, &[class]);
-                let is_array = self.out.compare_with(component, Relation::Ne, 0);
-                self.out.boolean(is_array)
-            }
-            (b"isInterface", _) => {
-                let class = self.class_behind(args[0]);
-                let flags = self.out.op(Op::Metadata(offset_of!(Class, access) as u32), Kind::Int, &[class]);
-                let flag = self.out.binary_with(Binary::And, flags, access::INTERFACE.into());
-                let is_interface = self.out.compare_with(flag, Relation::Ne, 0);
-                self.out.boolean(is_interface)
-            }
-            (b"isPrimitive", Some(class)) => self.out.int(class.primitive.is_some().into()),
-            (b"isPrimitive", None) => self.class_query(leaves::is_primitive as *const (), Kind::Int, args[0]),
-            (b"getSuperclass", _) => {
-                let mirror = self.class_query(leaves::superclass as *const (), Kind::Ref, args[0]);
-                self.out.assume(mirror, RefType::declared(jdk::CLASS.get()));
-                mirror
-            }
-            _ => return None,
-        })
-    }
-
-    /// The first call for each class is left to the native method, which works them out.
-    fn modifiers_intrinsic(&mut self, mirror: Value) -> Vec<Outcome> {
-        let modifiers = match self.known_class(mirror).and_then(|class| class.modifiers.get()) {
-            Some(&known) => self.out.int(known),
-            None => self.class_query(leaves::known_modifiers as *const (), Kind::Int, mirror),
-        };
-        let is_known = self.out.compare_with(modifiers, Relation::Ne, leaves::REFUSED.into());
-        self.leave_with(modifiers, is_known)
-    }
-
-    /// An outcome for when the condition holds, as it nearly always does.
-    fn leave_with(&mut self, result: Value, condition: Condition) -> Vec<Outcome> {
-        let [yes, no] = self.out.branch(condition, 0.999);
-        self.out.resume(yes);
-        let outcome = self.outcome(result);
-        self.out.resume(no);
-        outcome.into_iter().collect()
-    }
-
-    fn class_query(&mut self, function: *const (), kind: Kind, mirror: Value) -> Value {
-        let class = self.class_behind(mirror);
-        self.leaf(function, false, kind, &[class])
     }
 }
