@@ -18,6 +18,14 @@ fn escape_analysis_removes_an_allocation_unless_it_is_off() {
 }
 
 #[test]
+fn neither_a_rare_call_nor_an_ignored_exception_costs_an_allocation() {
+    for method in ["allocateBesideRareCall", "allocateIgnoredException"] {
+        assert_eq!(observe(method, &[]), "0\n", "{method}");
+        assert_ne!(observe(method, &["-Xint"]), "0\n", "{method}");
+    }
+}
+
+#[test]
 fn a_compiled_endless_loop_stops_for_collections_and_shows_its_line() {
     let output = observe("spin", &["-XX:+PrintCompilation"]);
     assert!(output.lines().any(|line| line.contains('%') && line.contains("Observed::lambda$spin$0 @ 0")), "{output}");

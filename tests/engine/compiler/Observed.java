@@ -12,12 +12,12 @@ public class Observed {
     }
 
     /** Prints the bytes that a call allocates once it is compiled. */
-    static void allocate() {
+    static void printAllocation(java.util.function.IntToLongFunction call) {
         var threads = (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
         long before = 0;
-        for (int round = 0; round < 2; round++) {
+        for (int round = 0; round < 5; round++) {
             before = threads.getCurrentThreadAllocatedBytes();
-            for (int i = 0; i < 100_000; i++) length(i);
+            for (int i = 0; i < 100_000; i++) call.applyAsLong(i);
         }
         System.out.println((threads.getCurrentThreadAllocatedBytes() - before) / 100_000);
     }
@@ -33,6 +33,48 @@ public class Observed {
             System.gc();
         }
         System.out.println("spinning at line " + spinner.getStackTrace()[0].getLineNumber());
+    }
+
+    static void allocate() {
+        printAllocation(Observed::length);
+    }
+
+    static final class Total {
+        long sum;
+
+        void add(int number) {
+            if (number % 500 == 0) rescale();
+            sum += number;
+        }
+
+        /** Too rare and too large to be inlined for its own sake. */
+        void rescale() {
+            sum = sum * 3 + (sum >> 1) + (sum >> 2) + (sum >> 3) + (sum >> 4) + (sum >> 5);
+        }
+    }
+
+    static long total(int i) {
+        Total total = new Total();
+        total.add(i);
+        return total.sum;
+    }
+
+    static long outOfBounds(int i) {
+        try {
+            return NONE[i];
+        } catch (ArrayIndexOutOfBoundsException ignored) {
+            return -1;
+        }
+    }
+
+    static final long[] NONE = {};
+
+    static void allocateBesideRareCall() {
+        printAllocation(Observed::total);
+    }
+
+    static void allocateIgnoredException() {
+        printAllocation(Observed::outOfBounds);
     }
 
     static void format() {

@@ -100,6 +100,19 @@ public class CompiledIntrinsics {
         return sum + Arrays.hashCode(numbers) + Arrays.hashCode(references);
     }
 
+    static long boxes(int i) {
+        long value = i % 3 == 0 ? LONGS[i % 10] : i % 300 - 150;
+        Integer number = (int) value, same = (int) value;
+        Long wide = value, equal = value;
+        boolean isSmall = value == (byte) value;
+        Object array = i < 11_990 ? OBJECTS[3 + i % 3] : OBJECTS[i % 8];
+        try {
+            return 31L * number + wide + (isSmall && number == same && wide == equal ? 7 : 0) + Array.getLength(array);
+        } catch (NullPointerException | IllegalArgumentException refused) {
+            return refused.getClass().getName().length();
+        }
+    }
+
     static long matrices(int i) {
         try {
             int rows = i < 11_900 ? i % 4 : i % 7 - 2, columns = i < 11_900 ? i / 4 % 5 : i % 1000 == 999 ? 100_000 : i % 5 - 1;
@@ -140,7 +153,7 @@ public class CompiledIntrinsics {
     public static void main(String[] arguments) {
         IntToLongFunction[] groups = {CompiledIntrinsics::integers, CompiledIntrinsics::reals, CompiledIntrinsics::texts,
             CompiledIntrinsics::orders, CompiledIntrinsics::copies, CompiledIntrinsics::objects, CompiledIntrinsics::handles,
-            CompiledIntrinsics::matrices, CompiledIntrinsics::varying};
+            CompiledIntrinsics::boxes, CompiledIntrinsics::matrices, CompiledIntrinsics::varying};
         for (IntToLongFunction group : groups) {
             long sum = 0;
             for (int i = 0; i < 12_000; i++) sum = sum * 31 + group.applyAsLong(i);

@@ -13,9 +13,9 @@ pub struct RefType {
     pub stable_dimensions: u8,
 }
 
-/// The class whose address is a constant in the graph.
+/// The class whose address is a constant in the graph, or is passed to a leaf function.
 pub fn class_at(address: i64) -> ClassRef {
-    // SAFETY: such constants come from live classes, which the compilation keeps from being unloaded.
+    // SAFETY: the compilation keeps its constants from being unloaded, and running code the objects of its classes.
     unsafe { metaspace::at(address as u32) }
 }
 

@@ -3,6 +3,7 @@
 use crate::ir::*;
 use cranelift_codegen::entity::SecondaryMap;
 use smallvec::{SmallVec, smallvec};
+use vmd_runtime::{Field, metaspace};
 
 /// Follows the references, and the other values that some state mentions.
 pub struct Liveness<'a> {
@@ -58,6 +59,23 @@ impl<'a> Liveness<'a> {
         }
     }
 
+    /// The address of a class or method is a mere number, so it is the object it came from that keeps it loaded.
+    fn mark_operand(&self, set: &mut Set, operand: Value) {
+        self.mark(set, operand, true);
+        let node = &self.graph[operand];
+        let is_address = match node.op {
+            Op::ClassOf | Op::Metadata(_) => node.kind == Kind::Int,
+            // SAFETY: a field's id is its address.
+            Op::Load(Access { place: Place::Field { id, .. }, .. }) => {
+                unsafe { metaspace::at::<Field>(id) }.is_injected
+            }
+            _ => false,
+        };
+        if is_address {
+            self.mark_operand(set, node.args[0]);
+        }
+    }
+
     /// One backward pass. True if it found more at some loop header.
     fn sweep(&mut self, mut visit: impl FnMut(&Self, Block, Value, &Set)) -> bool {
         let (graph, mut grew) = (self.graph, false);
@@ -67,12 +85,12 @@ impl<'a> Liveness<'a> {
                 live.0.iter_mut().zip(&self.at_entry[next].0).for_each(|(word, more)| *word |= more);
                 graph.phi_inputs(block, next).for_each(|input| self.mark(&mut live, input, true));
             }
-            data.end.args().iter().for_each(|&arg| self.mark(&mut live, arg, true));
+            data.end.args().iter().for_each(|&arg| self.mark_operand(&mut live, arg));
             for &value in data.nodes.iter().rev() {
                 let node = &graph[value];
                 self.mark(&mut live, value, false);
                 visit(self, block, value, &live);
-                node.args.iter().for_each(|&arg| self.mark(&mut live, arg, true));
+                node.args.iter().for_each(|&arg| self.mark_operand(&mut live, arg));
                 if let Some(state) = node.state {
                     graph.state_values(state).for_each(|used| self.mark(&mut live, used, true));
                 }

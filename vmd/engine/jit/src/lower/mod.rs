@@ -109,7 +109,7 @@ struct Lowerer<'a> {
     values: SecondaryMap<Value, Option<clif::Value>>,
     /// The address of the first home.
     homes: Option<clif::Value>,
-    /// Values with a home that the current path has made or loaded since its last safepoint or merge.
+    /// Constant objects and values with a home that the current path has made or loaded since its last safepoint or merge.
     at_hand: AtHand,
     /// What is at hand on entry to each block with one predecessor.
     handed_on: SecondaryMap<Block, AtHand>,
@@ -185,11 +185,13 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn fetch(&mut self, value: Value, slot: u32, homes: clif::Value) -> clif::Value {
+    /// Loads a value from the base and offset that `place` gives, unless it is at hand.
+    fn fetch(&mut self, value: Value, place: impl FnOnce(&mut Self) -> (clif::Value, i32)) -> clif::Value {
         if let Some(&(_, known)) = self.at_hand.iter().rfind(|(held, _)| *held == value) {
             return known;
         }
-        let loaded = self.out.ins().load(type_of(self.graph[value].kind), MEMORY, homes, 8 * slot as i32);
+        let (base, offset) = place(self);
+        let loaded = self.out.ins().load(type_of(self.graph[value].kind), MEMORY, base, offset);
         self.at_hand.push((value, loaded));
         loaded
     }
@@ -347,12 +349,9 @@ impl<'a> Lowerer<'a> {
             (Op::Constant(bits), Kind::Float) => self.out.ins().f32const(f32::from_bits(bits as u32)),
             (Op::Constant(bits), Kind::Double) => self.out.ins().f64const(f64::from_bits(bits.cast_unsigned())),
             (Op::Constant(bits), kind) => self.integer(type_of(kind), bits),
-            (Op::Object(slot), _) => {
-                let slot = self.integer(types::I64, slot as i64);
-                self.out.ins().load(types::I64, MEMORY, slot, 0)
-            }
+            (Op::Object(slot), _) => self.fetch(value, |this| (this.integer(types::I64, slot as i64), 0)),
             _ => match self.placement.homes[value].zip(self.homes) {
-                Some((slot, homes)) => self.fetch(value, slot, homes),
+                Some((slot, homes)) => self.fetch(value, |_| (homes, 8 * slot as i32)),
                 None => self.values[value].unwrap_or_else(|| panic!("{value} is used before it is defined")),
             },
         }

@@ -234,7 +234,7 @@ impl Parser<'_> {
         self.out.select(is_boolean, boolean, byte)
     }
 
-    fn allocation(&mut self, op: Op, class: ClassRef, args: &[Value]) -> Value {
+    pub(super) fn allocation(&mut self, op: Op, class: ClassRef, args: &[Value]) -> Value {
         self.out.constants.keep_loaded(class);
         let node = Node::new(op, Kind::Ref, args).typed(RefType::exactly(class)).at(self.state_before());
         self.out.emit(node)

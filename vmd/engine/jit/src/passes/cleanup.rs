@@ -63,6 +63,27 @@ fn remove_unused(graph: &mut Graph) {
     }
 }
 
+/// Keeps a lock that would be taken again before anything could wait, throw or leave compiled code.
+pub fn coarsen_locks(graph: &mut Graph) {
+    for block in graph.blocks.values_mut() {
+        let (mut released, mut needless): (Option<Value>, Vec<Value>) = (None, Vec::new());
+        for &value in &block.nodes {
+            let node = &graph.nodes[value];
+            released = match (node.op, released) {
+                (Op::Lock, Some(unlock)) if graph.nodes[unlock].args[0] == node.args[0] => {
+                    needless.extend([unlock, value]);
+                    None
+                }
+                (Op::Unlock, _) => Some(value),
+                (op, _) if op.is_pure() => released,
+                (Op::Load(access), _) if access.is_movable() => released,
+                _ => None,
+            };
+        }
+        block.nodes.retain(|value| !needless.contains(value));
+    }
+}
+
 /// In code that is never invalidated, a safepoint that no handler or lock covers needs only its position.
 pub fn drop_needless_states(graph: &mut Graph, may_be_invalidated: bool) {
     for block in graph.blocks.values_mut() {

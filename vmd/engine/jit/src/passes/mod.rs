@@ -35,6 +35,7 @@ pub fn optimize(thread: &Thread, mut graph: Graph, constants: &mut Constants, op
         hoist::optimize_loops(&mut graph, &loops);
         graph = rebuild::rebuild(&graph, &Removable::default(), constants);
     }
+    cleanup::coarsen_locks(&mut graph);
     cleanup::drop_needless_states(&mut graph, options.may_be_invalidated);
     cleanup::tidy(&mut graph);
     graph

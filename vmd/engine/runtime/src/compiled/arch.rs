@@ -5,6 +5,7 @@
 
 use super::code::Stub;
 use super::exits;
+use crate::threads::monitor::{self, Monitor};
 use crate::threads::offsets;
 use crate::{Class, Method, Thread};
 use std::arch::naked_asm;
@@ -149,16 +150,53 @@ macro_rules! preserving_stub {
     };
 }
 preserving_stub!(request, exits::request);
-preserving_stub!(lock, exits::lock);
+preserving_stub!(lock_slowly, exits::lock);
 preserving_stub!(unlock_slowly, exits::unlock);
 
+/// Does what `Thread::try_lock` does for a lock that this thread holds already, or a free monitor.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn lock() {
+    naked_asm!(
+        "push rax; push rcx; push rdx; mov eax, [rdi]; mov ecx, [r15 + {owned}]",
+        "test al, {inflated}; jnz 3f",
+        "mov edx, eax; sub edx, ecx; cmp edx, {recursions}; jae 5f",
+        "lea edx, [rax + {one}]; lock cmpxchg [rdi], edx; jne 5f",
+        "2: pop rdx; pop rcx; pop rax; ret",
+        "3: lea edx, [rax - {inflated}]; mov eax, [rdx + {owner}]; test eax, eax; jnz 4f",
+        "lock cmpxchg [rdx + {owner}], ecx; je 2b",
+        "4: and eax, ~{contended}; cmp eax, ecx; jne 5f",
+        "inc dword ptr [rdx + {entries}]; jmp 2b",
+        "5: pop rdx; pop rcx; pop rax; jmp {slowly}",
+        owned = const offsets::LOCK_WORD,
+        inflated = const monitor::INFLATED,
+        recursions = const monitor::RECURSIONS,
+        one = const monitor::ONE_RECURSION,
+        contended = const monitor::CONTENDED,
+        owner = const offset_of!(Monitor, owner),
+        entries = const offset_of!(Monitor, recursions),
+        slowly = sym lock_slowly,
+    )
+}
+
+/// Does what `Thread::unlock` does, unless another thread is inflating the lock or must be woken.
 #[unsafe(naked)]
 unsafe extern "sysv64" fn unlock() {
     naked_asm!(
-        "push rax; push rcx; mov eax, [r15 + {owned}]; xor ecx, ecx",
-        "lock cmpxchg [rdi], ecx",
-        "pop rcx; pop rax; jne {slowly}; ret",
+        "push rax; push rcx; push rdx; mov eax, [rdi]; xor ecx, ecx",
+        "test al, {inflated}; jnz 3f",
+        "lea edx, [rax - {one}]; test eax, {recursions}; cmovnz ecx, edx",
+        "lock cmpxchg [rdi], ecx; jne 5f",
+        "2: pop rdx; pop rcx; pop rax; ret",
+        "3: lea edx, [rax - {inflated}]; cmp [rdx + {entries}], ecx; jne 4f",
+        "mov eax, [r15 + {owned}]; lock cmpxchg [rdx + {owner}], ecx; je 2b; jmp 5f",
+        "4: dec dword ptr [rdx + {entries}]; jmp 2b",
+        "5: pop rdx; pop rcx; pop rax; jmp {slowly}",
         owned = const offsets::LOCK_WORD,
+        inflated = const monitor::INFLATED,
+        recursions = const monitor::RECURSIONS,
+        one = const monitor::ONE_RECURSION,
+        owner = const offset_of!(Monitor, owner),
+        entries = const offset_of!(Monitor, recursions),
         slowly = sym unlock_slowly,
     )
 }

@@ -29,8 +29,9 @@ pub const ONE_RECURSION: u32 = 1 << 2;
 pub const RECURSIONS: u32 = 0xff << 2;
 pub const OWNER_SHIFT: u32 = 10;
 /// In a monitor's owner word: somebody may be asleep on it.
-const CONTENDED: u32 = 1;
-const SPINS: u32 = 100;
+pub(crate) const CONTENDED: u32 = 1;
+/// How long a contender spins after each failure, before it sleeps. Every attempt takes the line from the owner's cache.
+const BACK_OFF: [u32; 7] = [4, 8, 16, 32, 64, 128, 256];
 
 #[repr(C)]
 pub struct Monitor {
@@ -168,12 +169,12 @@ impl Thread {
     }
 
     pub fn lock(&self, object: Handle) {
-        for _ in 0..SPINS {
+        for spins in BACK_OFF {
             // SAFETY: `try_lock` reaches no safepoint.
             if self.try_lock(unsafe { object.raw() }) {
                 return;
             }
-            std::hint::spin_loop();
+            (0..spins).for_each(|_| std::hint::spin_loop());
         }
         // SAFETY: inflating reaches no safepoint.
         let monitor = Monitor::inflate(unsafe { object.raw() });

@@ -37,6 +37,10 @@ pub extern "C" fn new_array(component: Option<ObjRef>, length: i32) -> Option<Ob
     Some(unsafe { ObjRef::initialize_array(memory, shape, length) })
 }
 
+pub extern "C" fn array_length(array: Option<ObjRef>) -> i32 {
+    array.filter(|array| array.shape().is_array()).map_or(REFUSED, |array| array.array_length() as i32)
+}
+
 pub extern "C" fn new_matrix(class: u32, rows: i32, columns: i32) -> Option<ObjRef> {
     let (class, rows, columns) = (class_at(class.into()), usize::try_from(rows).ok()?, usize::try_from(columns).ok()?);
     let row_shape = &class.component?.shape;

@@ -2,6 +2,7 @@
 //!
 //! Each function here gives `None` before it has changed anything, if the call must be made after all.
 
+mod boxes;
 mod classes;
 mod kernels;
 mod leaves;
@@ -19,7 +20,7 @@ use vmd_heap::access::{BarrierKind, barrier_kind};
 use vmd_heap::layout::{HASH_SHIFT, HASH_WORD_OFFSET};
 use vmd_runtime::compiled::Reason;
 use vmd_runtime::threads::offsets;
-use vmd_runtime::{Class, ClassRef, Field, MethodRef, jdk, vm};
+use vmd_runtime::{Class, ClassRef, MethodRef, jdk, vm};
 
 impl Parser<'_> {
     /// The outcomes that need no call. The current path stays open for the cases that do.
@@ -30,6 +31,8 @@ impl Parser<'_> {
             (Some(b"Class"), b"getModifiers") => return self.modifiers_intrinsic(args[0]),
             (Some(b"Object"), b"clone") => return self.clone_intrinsic(args[0]),
             (Some(b"reflect/Array"), b"newArray") => return self.new_array_intrinsic(args[0], args[1]),
+            (Some(b"reflect/Array"), b"getLength") => self.checked_leaf(leaves::array_length as *const (), args),
+            (Some(b"Integer" | b"Long"), b"valueOf") => return self.box_intrinsic(method, args).unwrap_or_default(),
             (Some(b"Math"), _) if method.compilation.is_built_in.load(Relaxed) => Some(self.built_in(method, args)),
             (Some(b"StrictMath"), name) if method.is(access::NATIVE) && name != b"sqrt" => self.strict(method, args),
             (Some(class @ (b"Math" | b"StrictMath" | b"Integer" | b"Long" | b"Float" | b"Double")), _) => {
@@ -72,19 +75,6 @@ impl Parser<'_> {
                 .any(|package| caller.class.name.starts_with(package));
         (!reflects && !caller.is_hidden() && !caller.is_lambda_form())
             .then(|| self.out.object(Some(caller.class.mirror())))
-    }
-
-    /// Whichever box `valueOf` gives, unboxing it gives the argument back.
-    pub(super) fn note_boxing(&mut self, method: MethodRef, args: &[Value], outcomes: Vec<Outcome>) -> Vec<Outcome> {
-        let is_box =
-            method.name == b"valueOf" && method.class.loader.is_boot() && method.class.name.starts_with(b"java/lang/");
-        let holds_argument =
-            |field: &&Field| field.name == b"value" && field.descriptor == &method.descriptor[1..2] && args.len() == 1;
-        let Some(field) = method.class.fields.iter().filter(|_| is_box).find(holds_argument) else { return outcomes };
-        let Some(boxed) = self.join(outcomes) else { return Vec::new() };
-        self.out.assume(boxed, RefType::exactly(method.class));
-        self.out.assume_field(boxed, field_access(field), args[0]);
-        self.outcome(boxed).into_iter().collect()
     }
 
     /// An outcome for when the condition holds, as it nearly always does.
