@@ -18,8 +18,8 @@ fn escape_analysis_removes_an_allocation_unless_it_is_off() {
 }
 
 #[test]
-fn neither_a_rare_call_nor_an_ignored_exception_costs_an_allocation() {
-    for method in ["allocateBesideRareCall", "allocateIgnoredException"] {
+fn rare_calls_ignored_exceptions_and_variable_arguments_cost_no_allocation() {
+    for method in ["allocateBesideRareCall", "allocateIgnoredException", "allocateArguments"] {
         assert_eq!(observe(method, &[]), "0\n", "{method}");
         assert_ne!(observe(method, &["-Xint"]), "0\n", "{method}");
     }

@@ -77,6 +77,16 @@ public class Observed {
         printAllocation(Observed::outOfBounds);
     }
 
+    static long sum(int... numbers) {
+        long sum = 0;
+        for (int number : numbers) sum += number;
+        return sum;
+    }
+
+    static void allocateArguments() {
+        printAllocation(i -> sum(i, 1, -i));
+    }
+
     static void format() {
         int hash = 0;
         for (int i = 0; i < 300; i++) hash += String.format("%05d %s %.2f", i, java.util.List.of(i), i / 7.0).hashCode();

@@ -1,4 +1,4 @@
-// flags: -Xbatch
+// flags: -Xbatch -XX:-OmitStackTraceInFastThrow
 import java.util.function.IntToLongFunction;
 
 /** Loops that are unrolled, or whose bounds are checked before they start, stop and fail at the right iteration. */
@@ -99,11 +99,38 @@ public class CompiledLoops {
         return sum;
     }
 
+    static int hash(int... parts) {
+        int hash = 1;
+        for (int i = 0; i < parts.length; i++) hash = hash * 31 + 1000 / parts[i];
+        return hash;
+    }
+
+    /** Loops of a few known iterations, one of which does not keep its pace, in a loop long enough for thorough code. */
+    static long few(int round) {
+        long sum = 0;
+        for (int turn = 0; turn < (round % 50 == 0 ? 5000 : 1); turn++) {
+            for (int x = -1; x <= 1; x++) {
+                for (int y = 2; y > 0; y--) {
+                    if (x == y) continue;
+                    if (x + y + turn % 7 == 8) break;
+                    sum = sum * 31 + NUMBERS[5 + x * y];
+                }
+            }
+            for (int i = 0, tries = 0; i < 3; i++) if (tries++ < 20) i--; else sum += tries;
+            try {
+                sum += hash() + hash(turn + 1, 7, round < LATE ? 3 : turn % 3);
+            } catch (ArithmeticException thrown) {
+                sum += thrown.getStackTrace()[0].getLineNumber();
+            }
+        }
+        return sum;
+    }
+
     public static void main(String[] arguments) {
         java.util.Random random = new java.util.Random(1);
         java.util.Arrays.setAll(NUMBERS, index -> index == 7 ? Integer.MIN_VALUE : random.nextInt());
         IntToLongFunction[] groups = {CompiledLoops::steps, CompiledLoops::extremes, CompiledLoops::searches,
-            CompiledLoops::links, CompiledLoops::indexes, CompiledLoops::choices};
+            CompiledLoops::links, CompiledLoops::indexes, CompiledLoops::choices, CompiledLoops::few};
         for (IntToLongFunction group : groups) {
             long sum = 0;
             for (int round = 0; round < ROUNDS; round++) sum = sum * 31 + group.applyAsLong(round);

@@ -1,5 +1,6 @@
 //! Branches, merges, loops and returns.
 
+use super::flow::BytecodeLoop;
 use super::{Edge, Header, Outcome, Parser};
 use crate::emit::Path;
 use crate::ir::*;
@@ -50,7 +51,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub(super) fn enter_block(&mut self, block: usize) -> Result<()> {
+    pub(super) fn enter_block(&mut self, block: usize, heads: Option<&BytecodeLoop>) -> Result<()> {
         let (mut edges, flow) = (std::mem::take(&mut self.scope.edges[block]), self.scope.flow.clone());
         let Some(first) = edges.first() else { return Ok(()) };
         if edges.iter().any(|edge| edge.slots.locks.len() != first.slots.locks.len()) {
@@ -74,7 +75,7 @@ impl Parser<'_> {
             (0..merged.locks.len()).for_each(|at| merged.locks[at] = phi(&|slots| slots.locks[at]));
             self.scope.slots = merged;
         }
-        if let Some(found) = flow.loops.iter().find(|found| found.header == block) {
+        if let Some(found) = heads {
             self.enter_loop(block, &found.assigned);
         }
         self.stress();

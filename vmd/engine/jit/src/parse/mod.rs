@@ -12,6 +12,7 @@ mod inlining;
 mod intrinsics;
 mod linkers;
 mod objects;
+mod peeling;
 mod states;
 mod type_tests;
 
@@ -20,7 +21,7 @@ use crate::emit::{Constants, Emitter, Path};
 use crate::ir::*;
 use crate::{Bailout, Result, Task};
 use cranelift_codegen::entity::EntitySet;
-use flow::Flow;
+use flow::{BytecodeLoop, Flow};
 use rustc_hash::FxHashMap;
 use states::Checkpoint;
 use std::rc::Rc;
@@ -251,22 +252,30 @@ impl Parser<'_> {
     fn parse_each<'b>(&mut self, blocks: impl Iterator<Item = &'b usize>) -> Result<()> {
         let flow = self.scope.flow.clone();
         for &block in blocks {
-            if self.out.graph.nodes.len() > MAX_NODES {
-                return Err(Bailout("the method is too large"));
-            }
-            self.out.origin = Origin { bci: flow.starts[block] as u16, ..self.origin() };
-            self.enter_block(block)?;
-            let mut next = flow.starts[block];
-            for instruction in flow.instructions(block) {
-                if self.out.is_dead() {
-                    break;
-                }
-                self.execute(instruction)?;
-                next = instruction.next_bci();
-            }
-            self.jump(next)?;
+            let heads = flow.loops.iter().find(|found| found.header == block);
+            heads.into_iter().try_for_each(|found| self.peel(found))?;
+            self.parse_block(block, heads)?;
         }
         Ok(())
+    }
+
+    /// With `heads`, the block starts that loop.
+    fn parse_block(&mut self, block: usize, heads: Option<&BytecodeLoop>) -> Result<()> {
+        let flow = self.scope.flow.clone();
+        if self.out.graph.nodes.len() > MAX_NODES {
+            return Err(Bailout("the method is too large"));
+        }
+        self.out.origin = Origin { bci: flow.starts[block] as u16, ..self.origin() };
+        self.enter_block(block, heads)?;
+        let mut next = flow.starts[block];
+        for instruction in flow.instructions(block) {
+            if self.out.is_dead() {
+                break;
+            }
+            self.execute(instruction)?;
+            next = instruction.next_bci();
+        }
+        self.jump(next)
     }
 
     fn origin(&self) -> Origin {
