@@ -68,7 +68,10 @@ fn instrumentation_does_the_same_however_code_is_run() {
     // HotSpot 17 forgets a redefinition at the next retransformation, against the specification.
     let expected =
         program(hotspot, "").replace("without transformers: v0 once", "without transformers: v0 by hand once");
-    assert_contains(&expected, &["the loop has v0.3", "v0 then v0.3", "v0 once again", "unloaded: true", "-42"]);
+    assert_contains(
+        &expected,
+        &["the loop has v0.3", "v0 then v0.3", "v0 once again", "unloaded: true", "-42", "boxed as 1\n"],
+    );
     for options in ["", "-Xint -Xmn1m -XX:+VerifyAfterGC", "-Xbatch", "-XX:+DeoptimizeALot -XX:+UseZGC"] {
         assert_eq!(program(engine, options), expected, "{options}");
     }

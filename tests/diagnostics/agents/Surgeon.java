@@ -262,6 +262,27 @@ public class Surgeon {
         System.out.println(Wrapped.answer());
     }
 
+    static Object box;
+
+    static void store(long value) {
+        box = value;
+    }
+
+    /** The compiler has its own code for this method. */
+    static void boxing() throws Exception {
+        for (int i = 0; i < 20_000; i++) store(i % 300);
+        byte[] file = Long.class.getResourceAsStream("Long.class").readAllBytes();
+        instrumentation.redefineClasses(new ClassDefinition(Long.class, edit(file, node -> node.methods.forEach(method -> {
+            if (method.name.equals("valueOf") && method.desc.startsWith("(J)")) {
+                method.instructions.insert(new VarInsnNode(LSTORE, 0));
+                method.instructions.insert(new InsnNode(LCONST_1));
+            }
+        }))));
+        store(1000);
+        instrumentation.redefineClasses(new ClassDefinition(Long.class, file));
+        System.out.println("boxed as " + box);
+    }
+
     static void theJdkItself(String bootJar) throws Exception {
         List<Class<?>> loaded = List.of(instrumentation.getAllLoadedClasses());
         System.out.println(loaded.containsAll(List.of(Organ.class, Organ[].class, int[].class)) + " " + loaded.contains(int.class));
@@ -287,6 +308,7 @@ public class Surgeon {
         System.gc();
         System.out.println("unloaded: " + (loader.get() == null));
         nativePrefix(args[0]);
+        boxing();
         theJdkItself(args[1]);
     }
 }

@@ -1,5 +1,6 @@
 // flags: -Xbatch
 import java.io.InputStream;
+import java.lang.ref.WeakReference;
 import java.util.function.Supplier;
 
 /** Compiled code that has looked at an object's class, and will again, keeps that class loaded in between. */
@@ -55,6 +56,14 @@ public class CompiledClassUses {
         return type.isInterface() ? type.isPrimitive() ? null : "an interface" : type.getSuperclass();
     }
 
+    /** Keeping a class is no reason to keep the object that it came from. */
+    static boolean outlivesItsObject(WeakReference<Object> weak) {
+        Class<?> type = only.getClass();
+        only = null;
+        CALLS[turn++ & 3].run();
+        return type != weak.getClass() && !type.isArray() && weak.refersTo(null);
+    }
+
     static void prepare(boolean passesClass) throws Exception {
         Loader loader = new Loader();
         loader.copy(Base.class);
@@ -74,6 +83,12 @@ public class CompiledClassUses {
             prepare(passesClass);
             collects = true;
             System.out.println(use.get());
+        }
+        for (int round = 9000; round >= 0; round--) {
+            collects = round == 0;
+            only = round % 3 == 0 ? new Object() : round % 3 == 1 ? new Base() : new Derived();
+            boolean outlives = outlivesItsObject(new WeakReference<>(round % 2 == 0 ? only : null));
+            if (collects) System.out.println(outlives);
         }
     }
 }

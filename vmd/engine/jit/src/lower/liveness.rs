@@ -65,9 +65,10 @@ impl<'a> Liveness<'a> {
         let node = &self.graph[operand];
         let is_address = match node.op {
             Op::ClassOf | Op::Metadata(_) => node.kind == Kind::Int,
-            // SAFETY: a field's id is its address.
             Op::Load(Access { place: Place::Field { id, .. }, .. }) => {
-                unsafe { metaspace::at::<Field>(id) }.is_injected
+                // SAFETY: a field's id is its address.
+                let field: &Field = unsafe { metaspace::at(id) };
+                field.is_injected
             }
             _ => false,
         };

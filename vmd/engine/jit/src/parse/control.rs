@@ -7,7 +7,6 @@ use crate::ir::*;
 use crate::{Bailout, Result};
 use vmd_classfile::access;
 use vmd_classfile::opcode::*;
-use vmd_heap::Shape;
 use vmd_runtime::Class;
 use vmd_runtime::compiled::Reason;
 
@@ -115,8 +114,8 @@ impl Parser<'_> {
 
     /// Compares classes instead of their mirrors, so that the outcome says something about the object.
     fn mirrored_class(&mut self, mirror: Value) -> Option<Value> {
-        if let Some(args) = self.out.graph.args_of(mirror, Op::Metadata(Shape::MIRROR_OFFSET as u32)) {
-            return Some(args[0]);
+        if let Some(class) = self.class_just_mirrored(mirror) {
+            return Some(class);
         }
         let mirror = self.out.known_object(mirror).filter(|object| object.class() == vmd_runtime::jdk::CLASS.get())?;
         Some(self.out.class(Class::of_mirror(mirror)))

@@ -75,7 +75,12 @@ impl Parser<'_> {
         pays && is_affordable
     }
 
-    fn note_inlining(&mut self, method: MethodRef) -> u16 {
+    pub(super) fn can_note_inlining(&self) -> bool {
+        self.out.graph.inlinings.len() < crate::lower::MAX_INLININGS
+    }
+
+    /// Also makes the code depend on this version of the method.
+    pub(super) fn note_inlining(&mut self, method: MethodRef) -> u16 {
         let call = self.origin();
         self.out.graph.inlinings.push(Inlining { method, call });
         self.out.graph.inlinings.len() as u16
@@ -88,7 +93,7 @@ impl Parser<'_> {
             method.body();
         }
         if !self.wants_inlined(method, args)
-            || self.out.graph.inlinings.len() == crate::lower::MAX_INLININGS
+            || !self.can_note_inlining()
             || policy::has_flag(method, policy::FAILED)
             || policy::must_be_interpreted(method)
         {

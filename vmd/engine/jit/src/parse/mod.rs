@@ -100,6 +100,7 @@ struct Parser<'a> {
     held_back: bool,
     /// What has been passed to a call that is not inlined.
     passed_on: EntitySet<Value>,
+    peeled_bytes: u64,
 }
 
 pub struct Parsed {
@@ -135,6 +136,7 @@ pub fn parse(thread: &Thread, task: &Task, constants: &mut Constants) -> Result<
         flows,
         held_back,
         passed_on,
+        peeled_bytes: 0,
     };
     if task.unit.loop_bci.is_some() {
         parser.take_interpreter_frame(entry)?;

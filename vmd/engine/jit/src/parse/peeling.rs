@@ -10,8 +10,9 @@ use vmd_classfile::opcode::*;
 const MAX_ITERATIONS: u64 = 8;
 /// For all iterations together.
 const MAX_BYTES: u64 = 240;
-/// No loop is peeled in a graph that has this many nodes.
+/// A compilation peels no more once it has this many nodes, or has peeled this many bytes, which may leave no node.
 const NODE_BUDGET: usize = 2000;
+const BYTE_BUDGET: u64 = 4000;
 
 impl Parser<'_> {
     /// Parses the iterations of the loop that is about to be entered, for as long as its end is in sight. Any that
@@ -19,19 +20,20 @@ impl Parser<'_> {
     pub(super) fn peel(&mut self, found: &BytecodeLoop) -> Result<()> {
         let flow = self.scope.flow.clone();
         let members = || flow.order.iter().filter(|&&block| found.members[block]);
-        let bytes =
-            || members().flat_map(|&block| flow.instructions(block)).map(|at| at.bytes.len() as u64).sum::<u64>();
+        let bytes: u64 = members().flat_map(|&block| flow.instructions(block)).map(|at| at.bytes.len() as u64).sum();
         // One more than the iterations, for the test that ends the loop.
         for _ in 0..=MAX_ITERATIONS + 1 {
             let mut distances = self.scope.edges[found.header].iter().map(|edge| self.distance(found, &edge.slots));
             let distance = distances.next().flatten().filter(|&first| distances.all(|other| other == Some(first)));
-            let pays = distance.is_some_and(|distance| distance <= MAX_ITERATIONS && distance * bytes() <= MAX_BYTES);
-            if !pays || self.out.graph.nodes.len() >= NODE_BUDGET {
+            let pays =
+                distance.is_some_and(|distance| distance <= MAX_ITERATIONS && distance.max(1) * bytes <= MAX_BYTES);
+            if !pays || self.peeled_bytes >= BYTE_BUDGET || self.out.graph.nodes.len() >= NODE_BUDGET {
                 break;
             } else if !self.task.is_thorough {
                 self.held_back = true;
                 break;
             }
+            self.peeled_bytes += bytes;
             self.parse_block(found.header, None)?;
             self.parse_each(members().filter(|&&block| block != found.header))?;
             self.scope.headers.retain(|&header, _| !found.members[header]);

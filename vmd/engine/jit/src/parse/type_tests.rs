@@ -6,6 +6,7 @@ use crate::ir::*;
 use crate::profile::Receivers;
 use std::mem::offset_of;
 use vmd_classfile::opcode::*;
+use vmd_heap::Shape;
 use vmd_runtime::classes::NOT_IN_DISPLAY;
 use vmd_runtime::compiled::{Fault, Reason};
 use vmd_runtime::{Class, ClassRef, jdk};
@@ -13,6 +14,15 @@ use vmd_runtime::{Class, ClassRef, jdk};
 impl Parser<'_> {
     pub(super) fn class_of(&mut self, object: Value) -> Value {
         self.out.op(Op::ClassOf, Kind::Int, &[object])
+    }
+
+    /// The class whose mirror `getClass` has just given. A later use of it would keep the whole object alive that long.
+    pub(super) fn class_just_mirrored(&self, mirror: Value) -> Option<Value> {
+        let graph = &self.out.graph;
+        let class = graph.args_of(mirror, Op::Metadata(Shape::MIRROR_OFFSET as u32))?[0];
+        let mut since = graph.nodes.values().skip(mirror.as_u32() as usize);
+        let may_collect = |node: &Node| node.op.is_safepoint() || matches!(node.op, Op::Phi | Op::LoopEntry(..));
+        (!since.any(may_collect)).then_some(class)
     }
 
     pub(super) fn has_class(&mut self, object: Value, class: ClassRef) -> Condition {

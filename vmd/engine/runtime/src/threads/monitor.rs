@@ -30,8 +30,8 @@ pub const RECURSIONS: u32 = 0xff << 2;
 pub const OWNER_SHIFT: u32 = 10;
 /// In a monitor's owner word: somebody may be asleep on it.
 pub(crate) const CONTENDED: u32 = 1;
-/// How long a contender spins after each failure, before it sleeps. Every attempt takes the line from the owner's cache.
-const BACK_OFF: [u32; 7] = [4, 8, 16, 32, 64, 128, 256];
+/// How long a contender spins before each attempt, until it sleeps. Every attempt takes the line from the owner's cache.
+const BACK_OFF: [u32; 8] = [0, 4, 8, 16, 32, 64, 128, 256];
 
 #[repr(C)]
 pub struct Monitor {
@@ -170,11 +170,11 @@ impl Thread {
 
     pub fn lock(&self, object: Handle) {
         for spins in BACK_OFF {
+            (0..spins).for_each(|_| std::hint::spin_loop());
             // SAFETY: `try_lock` reaches no safepoint.
             if self.try_lock(unsafe { object.raw() }) {
                 return;
             }
-            (0..spins).for_each(|_| std::hint::spin_loop());
         }
         // SAFETY: inflating reaches no safepoint.
         let monitor = Monitor::inflate(unsafe { object.raw() });

@@ -40,7 +40,7 @@ impl Parser<'_> {
     pub(super) fn box_intrinsic(&mut self, method: MethodRef, args: &[Value]) -> Option<Vec<Outcome>> {
         let (field, code) = (boxed_field(method).filter(|_| method.is_in_force())?, method.existing_body()?.code.bytes);
         let mut ways = Instructions::new(code).filter(|instruction| matches!(instruction.opcode, AALOAD | NEW));
-        if !ways.all(|way| Profile::of(method).has_run(way.bci)) {
+        if !self.can_note_inlining() || !ways.all(|way| Profile::of(method).has_run(way.bci)) {
             return None;
         }
         let simple_name = method.class.name.strip_prefix(b"java/lang/")?;
@@ -49,6 +49,7 @@ impl Parser<'_> {
         let mirror = self.out.object(Some(holder.mirror()));
         let cache = self.out.op(Op::Load(field_access(cache)), Kind::Ref, &[mirror]);
         let count = self.out.known_object(cache)?.length();
+        self.note_inlining(method);
         let index = self.out.binary_with(Binary::Sub, args[0], LEAST_CACHED);
         let is_cached = self.out.compare_with(index, Relation::Below, count as i64);
         let [cached, other] = self.out.branch(is_cached, 0.5);

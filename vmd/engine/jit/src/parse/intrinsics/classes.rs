@@ -4,7 +4,6 @@ use super::{Outcome, Parser, field_access, leaves};
 use crate::ir::*;
 use std::mem::offset_of;
 use vmd_classfile::access;
-use vmd_heap::Shape;
 use vmd_runtime::compiled::Reason;
 use vmd_runtime::{Class, ClassRef, MethodRef, jdk};
 
@@ -15,8 +14,8 @@ impl Parser<'_> {
 
     /// The address of the class behind a mirror that is not null.
     fn class_behind(&mut self, mirror: Value) -> Value {
-        if let Some(args) = self.out.graph.args_of(mirror, Op::Metadata(Shape::MIRROR_OFFSET as u32)) {
-            return args[0];
+        if let Some(class) = self.class_just_mirrored(mirror) {
+            return class;
         }
         let access = Access { constancy: Constancy::Final, ..field_access(jdk::mirror::RECORD.get()) };
         self.out.op(Op::Load(access), Kind::Int, &[mirror])

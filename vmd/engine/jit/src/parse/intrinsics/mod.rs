@@ -31,7 +31,11 @@ impl Parser<'_> {
             (Some(b"Class"), b"getModifiers") => return self.modifiers_intrinsic(args[0]),
             (Some(b"Object"), b"clone") => return self.clone_intrinsic(args[0]),
             (Some(b"reflect/Array"), b"newArray") => return self.new_array_intrinsic(args[0], args[1]),
-            (Some(b"reflect/Array"), b"getLength") => self.checked_leaf(leaves::array_length as *const (), args),
+            (Some(b"reflect/Array"), b"getLength") => {
+                let length = self.leaf(leaves::array_length as *const (), false, Kind::Int, args);
+                let is_array = self.out.compare_with(length, Relation::Ge, 0);
+                return self.leave_with(length, is_array);
+            }
             (Some(b"Integer" | b"Long"), b"valueOf") => return self.box_intrinsic(method, args).unwrap_or_default(),
             (Some(b"Math"), _) if method.compilation.is_built_in.load(Relaxed) => Some(self.built_in(method, args)),
             (Some(b"StrictMath"), name) if method.is(access::NATIVE) && name != b"sqrt" => self.strict(method, args),
