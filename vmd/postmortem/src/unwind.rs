@@ -15,7 +15,7 @@ const SAVED_STACK_POINTER: u64 = 160;
 const SAVED_PC: u64 = 168;
 const RETURN: u64 = 0xc3;
 /// The most words that a stub pushes without making a frame.
-const STUB_PUSHES: usize = 2;
+const STUB_PUSHES: usize = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct NativeFrame {

@@ -2,6 +2,8 @@
 //!
 //! Compiled code keeps the thread in r15 and saves no other register. A call passes the method in rdi and one argument
 //! in each of rsi, rdx, rcx, r8 and r9, then on the stack; the result is in rax.
+//!
+//! A stub that makes no frame pushes at most three words: `vmd-postmortem` looks no further for its return address.
 
 use super::code::Stub;
 use super::exits;
