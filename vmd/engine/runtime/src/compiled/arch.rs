@@ -155,55 +155,63 @@ preserving_stub!(request, exits::request);
 preserving_stub!(lock_slowly, exits::lock);
 preserving_stub!(unlock_slowly, exits::unlock);
 
-/// Does what `Thread::try_lock` does for a lock that this thread holds already, or a free monitor.
-#[unsafe(naked)]
-unsafe extern "sysv64" fn lock() {
-    naked_asm!(
-        "push rax; push rcx; push rdx; mov eax, [rdi]; mov ecx, [r15 + {owned}]",
-        "test al, {inflated}; jnz 3f",
+/// Defines a stub that works on the lock of the object in rdi. It starts with the lock word in eax, may use rcx and rdx
+/// too, and leaves by label 2 when it is done or by label 5 for `$slowly`.
+macro_rules! lock_stub {
+    ($(#[$doc:meta])* $name:ident, $slowly:ident, thin: [$($thin:literal,)+], inflated: [$($inflated:literal,)+],) => {
+        $(#[$doc])*
+        #[unsafe(naked)]
+        unsafe extern "sysv64" fn $name() {
+            naked_asm!(
+                "push rax; push rcx; push rdx; mov eax, [rdi]",
+                $($thin,)+
+                "2: pop rdx; pop rcx; pop rax; ret",
+                $($inflated,)+
+                "5: pop rdx; pop rcx; pop rax; jmp {slowly}",
+                owned = const offsets::LOCK_WORD,
+                inflated = const monitor::INFLATED,
+                recursions = const monitor::RECURSIONS,
+                one = const monitor::ONE_RECURSION,
+                contended = const monitor::CONTENDED,
+                owner = const offset_of!(Monitor, owner),
+                entries = const offset_of!(Monitor, recursions),
+                slowly = sym $slowly,
+            )
+        }
+    };
+}
+
+lock_stub! {
+    /// Does what `Thread::try_lock` does for a lock that this thread holds already, or a free monitor.
+    lock, lock_slowly,
+    thin: [
+        "mov ecx, [r15 + {owned}]; test al, {inflated}; jnz 3f",
         "mov edx, eax; sub edx, ecx; cmp edx, {recursions}; jae 5f",
         "lea edx, [rax + {one}]; lock cmpxchg [rdi], edx; jne 5f",
-        "2: pop rdx; pop rcx; pop rax; ret",
+    ],
+    inflated: [
         "3: lea edx, [rax - {inflated}]; mov eax, [rdx + {owner}]; test eax, eax; jnz 4f",
         "lock cmpxchg [rdx + {owner}], ecx; je 2b",
         "4: and eax, ~{contended}; cmp eax, ecx; jne 5f",
         "inc dword ptr [rdx + {entries}]; jmp 2b",
-        "5: pop rdx; pop rcx; pop rax; jmp {slowly}",
-        owned = const offsets::LOCK_WORD,
-        inflated = const monitor::INFLATED,
-        recursions = const monitor::RECURSIONS,
-        one = const monitor::ONE_RECURSION,
-        contended = const monitor::CONTENDED,
-        owner = const offset_of!(Monitor, owner),
-        entries = const offset_of!(Monitor, recursions),
-        slowly = sym lock_slowly,
-    )
+    ],
 }
 
-/// Does what `Thread::unlock` does, unless another thread is inflating the lock or must be woken.
-#[unsafe(naked)]
-unsafe extern "sysv64" fn unlock() {
-    naked_asm!(
-        "push rax; push rcx; push rdx; mov eax, [rdi]; xor ecx, ecx",
-        "test al, {inflated}; jnz 3f",
+lock_stub! {
+    /// Does what `Thread::unlock` does, unless another thread is inflating the lock or must be woken.
+    unlock, unlock_slowly,
+    thin: [
+        "xor ecx, ecx; test al, {inflated}; jnz 3f",
         "mov edx, eax; sub edx, [r15 + {owned}]; cmp edx, {recursions}; ja 5f",
         "lea edx, [rax - {one}]; test eax, {recursions}; cmovnz ecx, edx",
         "lock cmpxchg [rdi], ecx; jne 5f",
-        "2: pop rdx; pop rcx; pop rax; ret",
+    ],
+    inflated: [
         "3: lea edx, [rax - {inflated}]; cmp [rdx + {entries}], ecx; jne 4f",
         "mov eax, [r15 + {owned}]; lock cmpxchg [rdx + {owner}], ecx; je 2b; jmp 5f",
         "4: mov eax, [rdx + {owner}]; and eax, ~{contended}; cmp eax, [r15 + {owned}]; jne 5f",
         "dec dword ptr [rdx + {entries}]; jmp 2b",
-        "5: pop rdx; pop rcx; pop rax; jmp {slowly}",
-        owned = const offsets::LOCK_WORD,
-        inflated = const monitor::INFLATED,
-        recursions = const monitor::RECURSIONS,
-        one = const monitor::ONE_RECURSION,
-        contended = const monitor::CONTENDED,
-        owner = const offset_of!(Monitor, owner),
-        entries = const offset_of!(Monitor, recursions),
-        slowly = sym unlock_slowly,
-    )
+    ],
 }
 
 /// The call that reaches this stands where another has just returned, with its result in rax.
